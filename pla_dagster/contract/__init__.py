@@ -1,0 +1,1 @@
+"""Contracts: their models, loading and validation. No Spark and no Dagster."""

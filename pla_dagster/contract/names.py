@@ -1,0 +1,39 @@
+"""How names are compared, made safe for Delta, and suggested."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+
+
+def _words(header: str) -> list[str]:
+    decomposed = unicodedata.normalize("NFKD", header.replace("%", " pct ").casefold())
+    # Only Latin accents go: in other scripts a combining mark makes another letter.
+    unaccented = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", decomposed))
+    return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in unaccented).split()
+
+
+def match_key(header: str) -> str:
+    """What is left of a header without case, accents, spaces and punctuation."""
+    return "".join(_words(header))
+
+
+def column_name(header: str) -> str:
+    """A name that both engines accept and that cannot be taken for a technical column."""
+    return "_".join(_words(header)) or "column"
+
+
+def suggestion(wrong: str, valid: Iterable[str]) -> str | None:
+    by_folded = {name.casefold(): name for name in valid}
+    close = difflib.get_close_matches(wrong.casefold()[:100], by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
+def did_you_mean(wrong: str, valid: Iterable[str]) -> str:
+    """The end of a message: the nearest valid name, else the first few of them."""
+    names = list(valid)
+    if nearest := suggestion(wrong, names):
+        return f"; did you mean '{nearest}'?"
+    if not names:
+        return ""
+    return "; expected one of " + ", ".join(names[:16]) + (", …" if len(names) > 16 else "")

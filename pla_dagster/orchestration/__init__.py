@@ -1,0 +1,1 @@
+"""Assets, checks, jobs, schedules and sensors. The only importer of Dagster."""
