@@ -1,0 +1,52 @@
+"""The columns of Copper and Silver, with their classification and lineage."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pla_dagster.contract.names import column_name
+from pla_dagster.contract.scalars import Classification
+from pla_dagster.contract.table import Column, Table, TableRef, most_sensitive
+
+ARRIVAL = ("_batch", "_piece", "_position")
+"""The technical columns that order rows by arrival, and point at their record in Bronze."""
+TECHNICAL_COLUMNS = (
+    Column("_batch", "bigint", description="The load that brought the row, counted from 1."),
+    Column("_piece", "int", description="The file or part within the batch, counted from 0."),
+    Column("_position", "bigint", description="The line, sheet row or record number within the piece."),
+    Column("_file", "string", description="The file or part that the row came from."),
+    Column("_loaded_at", "timestamp", description="When the batch was loaded."),
+)
+
+
+def copper_columns(table: Table) -> tuple[Column, ...]:
+    bronze = TableRef("bronze", table.name)
+    return tuple(
+        Column(f.name, f.stored_type, f.classification, f.description, ((bronze, column_name(f.source_name)),))
+        for f in table.copper_fields
+    )
+
+
+def silver_columns(table: Table, classifications: Mapping[str, Classification] | None = None) -> tuple[Column, ...]:
+    """`classifications` are those of the Copper version that is read; by default, the contract's."""
+    of_field = classifications or {field.name: field.classification for field in table.fields}
+    copper = TableRef("copper", table.name)
+    return tuple(
+        Column(
+            column.name,
+            column.type,
+            most_sensitive(of_field[name] for name in column.reads),
+            column.description,
+            tuple((copper, name) for name in column.reads),
+        )
+        for column in table.silver
+    )
+
+
+def default_gold_columns(table: Table, silver: Sequence[Column]) -> tuple[Column, ...]:
+    source = TableRef("silver", table.name)
+    return tuple(replace(column, inputs=((source, column.name),)) for column in silver if column.name[0] != "_")
+
+
+def visible_to_sql(columns: Sequence[Column], named: set[str]) -> list[Column]:
+    """Technical columns are there only for SQL that names them, so that `*` and DISTINCT ignore them."""
+    return [column for column in columns if column.name[0] != "_" or column.name.lower() in named]

@@ -1,0 +1,123 @@
+"""Checks across contracts: names claimed twice, the tables that Gold reads, and cycles."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from pla_dagster.contract.columns import (
+    TECHNICAL_COLUMNS,
+    copper_columns,
+    default_gold_columns,
+    silver_columns,
+    visible_to_sql,
+)
+from pla_dagster.contract.loader import COPPER, Loaded
+from pla_dagster.contract.names import column_name, did_you_mean
+from pla_dagster.contract.problems import Finding, KeyPath
+from pla_dagster.contract.resolve import GOLD_SQL
+from pla_dagster.contract.table import ZONES, Column, Table, TableRef
+
+_READABLE = ("copper", "silver", "gold")
+Columns = dict[TableRef, tuple[Column, ...]]
+
+
+def _claims(loaded: Loaded) -> Iterator[tuple[str, KeyPath]]:
+    yield f"the name '{loaded.name}'", ()
+    if loaded.table is None:
+        return
+    if loaded.table.contract_name != loaded.name:
+        yield f"the name '{loaded.table.contract_name}'", (*COPPER, "contract")
+    if loaded.table.workflow != loaded.name:
+        yield f"the workflow name '{loaded.table.workflow}'", ("workflow", "name")
+    for zone, destination in loaded.table.destinations.items():
+        if unity := destination.unity:
+            table = f"{unity.schema_unity}.{unity.table_unity}".lower()
+            yield f"the table {table}", ("ingestion", zone, "destination", "unity")
+
+
+def check_claims(contracts: Sequence[Loaded], names: Collection[str]) -> None:
+    claimants: dict[str, list[tuple[Loaded, KeyPath]]] = defaultdict(list)
+    lake_tables = {f"the table {zone}.{name}" for zone in (*ZONES, "quarantine") for name in names}
+    for loaded in contracts:
+        for claim, at in _claims(loaded):
+            claimants[claim].append((loaded, at))
+            if claim in lake_tables and claim != f"the table {at[1]}.{loaded.name}":
+                loaded.report(Finding(at, f"{claim} is already a table of the lake"))
+    for claim, entries in claimants.items():
+        for index, (loaded, at) in enumerate(entries if len(entries) > 1 else ()):
+            other, other_at = entries[index - 1]
+            where = f"{other.document.file}:{other.document.line(other_at)}"
+            loaded.report(Finding(at, f"{claim} is also claimed by {where}"))
+
+
+def _check_inputs(loaded: Loaded, table: Table, names: Collection[str]) -> None:
+    for ref in table.gold_inputs:
+        if ref.zone in ("bronze", "quarantine"):
+            loaded.report(Finding(GOLD_SQL, f"sql: {ref} is unchecked data; Gold reads copper, silver or gold"))
+        elif ref.zone not in _READABLE or ref.stored.name not in names:
+            hint = did_you_mean(str(ref), [f"{zone}.{name}" for zone in _READABLE for name in names])
+            loaded.report(Finding(GOLD_SQL, f"sql: unknown table {ref}{hint}"))
+    if not table.gold_inputs:
+        loaded.report(Finding(GOLD_SQL, f"sql: the query reads no table; this contract's is silver.{table.name}"))
+
+
+def _gold_order(tables: Mapping[str, tuple[Loaded, Table]]) -> list[str]:
+    """Only Gold reads other contracts, so only Gold tables can form a cycle."""
+    graph = {
+        name: {ref.name for ref in table.gold_inputs if ref.zone == "gold" and ref.name in tables}
+        for name, (_, table) in tables.items()
+    }
+    while True:
+        try:
+            return list(TopologicalSorter(graph).static_order())
+        except CycleError as error:
+            cycle = error.args[1]
+        for name in set(cycle):
+            tables[name][0].report(Finding(GOLD_SQL, "sql: a cycle: " + " → ".join(f"gold.{n}" for n in cycle)))
+            graph[name] = set()
+
+
+def _sql_columns(loaded: Loaded, table: Table, sql: str, known: Columns) -> tuple[Column, ...] | None:
+    # sqlglot takes longer to import than hundreds of plain contracts take to load.
+    from pla_dagster.contract.portability import differences
+    from pla_dagster.contract.sql import SqlError, output_columns, technical_columns_in, typed_query
+
+    if any(ref.stored not in known for ref in table.gold_inputs):
+        return None
+    named = technical_columns_in(sql)
+    schemas = {
+        ref: visible_to_sql([*known[ref.stored], *(TECHNICAL_COLUMNS if ref.zone != "gold" else ())], named)
+        for ref in table.gold_inputs
+    }
+    try:
+        columns = output_columns(sql, schemas)
+        for message in differences(typed_query(sql, schemas)):
+            loaded.report(Finding(GOLD_SQL, message, "warning"))
+    except SqlError as error:
+        loaded.report(Finding(GOLD_SQL, f"sql: {error}"))
+        return None
+    for column in columns:
+        if not column.name.replace("_", "a").isalnum():
+            message = f"sql: Delta cannot store the column name '{column.name}'; write AS {column_name(column.name)}"
+            loaded.report(Finding(GOLD_SQL, message))
+    return columns
+
+
+def trace_columns(contracts: Sequence[Loaded], names: Collection[str]) -> Columns:
+    """The columns of every table that can be known, reporting Gold SQL that does not fit them."""
+    tables = {loaded.name: (loaded, loaded.table) for loaded in contracts if loaded.table}
+    known: Columns = {}
+    for name, (loaded, table) in tables.items():
+        if not loaded.errors:
+            known[TableRef("copper", name)] = copper_columns(table)
+            known[TableRef("silver", name)] = silver_columns(table)
+        _check_inputs(loaded, table, names)
+    for name in _gold_order(tables):
+        loaded, table = tables[name]
+        if table.gold_sql:
+            columns = _sql_columns(loaded, table, table.gold_sql, known)
+        else:
+            columns = default_gold_columns(table, known.get(TableRef("silver", name), ()))
+        if columns and not loaded.errors:
+            known[TableRef("gold", name)] = columns
+    return known

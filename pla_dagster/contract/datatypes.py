@@ -1,0 +1,124 @@
+"""The column types that a contract can declare, each with one canonical Spark spelling."""
+
+import re
+from datetime import UTC, date, datetime
+from decimal import Decimal, InvalidOperation
+
+from pla_dagster.contract.names import did_you_mean
+
+INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
+FLOATS = ("float", "double")
+TEMPORAL = ("date", "timestamp")
+TRUE_WORDS = ("true", "t", "yes", "y", "1")
+FALSE_WORDS = ("false", "f", "no", "n", "0")
+
+_SIMPLE = ("string", "boolean", *INTEGER_BITS, *FLOATS, *TEMPORAL, "binary")
+_ALIASES = {
+    "text": "string",
+    "bool": "boolean",
+    "byte": "tinyint",
+    "short": "smallint",
+    "integer": "int",
+    "long": "bigint",
+    "real": "float",
+}
+_DECIMAL = re.compile(r"(?:decimal|numeric)\s*\(\s*([0-9]{1,4})\s*(?:,\s*([0-9]{1,4})\s*)?\)", re.I)
+_NESTED = re.compile(r"(array|map|struct)\s*<(.*)>", re.I | re.S)
+_MAX_NESTING = 16
+
+Value = str | bool | int | Decimal | date | datetime
+
+
+def _split(members: str) -> list[str]:
+    parts, depth = [""], 0
+    for character in members:
+        depth += (character in "<(") - (character in ">)")
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
+
+
+def nested_parts(datatype: str) -> tuple[str, list[str]] | None:
+    """`map<string,int>` gives ("map", ["string", "int"]); a struct's parts are `name:type`."""
+    match = _NESTED.fullmatch(datatype)
+    return (match[1].lower(), _split(match[2])) if match else None
+
+
+def _canonical_nested(kind: str, parts: list[str], depth: int) -> str:
+    if kind == "struct":
+        members = [re.fullmatch(r"\s*([A-Za-z_]\w*)\s*:(.+)", part, re.S | re.A) for part in parts]
+        if all(members):
+            parts = [f"{member[1]}:{canonical_type(member[2], depth)}" for member in members if member]
+            return f"struct<{','.join(parts)}>"
+    elif len(parts) == (1 if kind == "array" else 2):
+        return f"{kind}<{','.join(canonical_type(part, depth) for part in parts)}>"
+    raise ValueError("expected array<type>, map<type,type> or struct<name:type,…>")
+
+
+def canonical_type(written: str, depth: int = 0) -> str:
+    text = written.strip()
+    name = _ALIASES.get(text.lower(), text.lower())
+    if name in _SIMPLE:
+        return name
+    if match := _DECIMAL.fullmatch(text):
+        precision, scale = int(match[1]), int(match[2] or 0)
+        if not (1 <= precision <= 38 and scale <= precision):
+            raise ValueError(f"'{text}' needs a precision of 1 to 38, and a scale no greater than that")
+        return f"decimal({precision},{scale})"
+    if name.startswith(("decimal", "numeric")):
+        raise ValueError('write precision and scale, in quotes inside {…}: "decimal(18,2)"')
+    if nested := nested_parts(text):
+        if depth >= _MAX_NESTING:
+            raise ValueError(f"nested more than {_MAX_NESTING} levels deep")
+        return _canonical_nested(*nested, depth + 1)
+    raise ValueError(f"'{text}' is not a type{did_you_mean(text, [*_SIMPLE, 'decimal(18,2)'])}")
+
+
+def decimal_size(datatype: str) -> tuple[int, int] | None:
+    match = _DECIMAL.fullmatch(datatype)
+    return (int(match[1]), int(match[2] or 0)) if match else None
+
+
+def is_numeric(datatype: str) -> bool:
+    return datatype in INTEGER_BITS or datatype in FLOATS or datatype.startswith("decimal")
+
+
+def is_nested(datatype: str) -> bool:
+    return "<" in datatype
+
+
+def _parse_number(text: str, datatype: str) -> int | Decimal:
+    number = Decimal(text)
+    if not number.is_finite() or abs(number.adjusted()) > 300:
+        raise ValueError
+    if datatype in INTEGER_BITS:
+        limit = 2 ** (INTEGER_BITS[datatype] - 1)
+        if number != int(number) or not -limit <= number < limit:
+            raise ValueError
+        return int(number)
+    if (size := decimal_size(datatype)) and number:
+        places = len(f"{number:f}".partition(".")[2].rstrip("0"))
+        if places > size[1] or number.adjusted() >= size[0] - size[1]:
+            raise ValueError
+    return number
+
+
+def parse_value(text: str, datatype: str) -> Value:
+    """A value in the fixed spelling of contracts and JSON. Raises ValueError if the type cannot hold it."""
+    try:
+        if datatype == "string":
+            return text
+        if is_numeric(datatype):
+            return _parse_number(text, datatype)
+        if datatype == "boolean" and text.lower() in TRUE_WORDS + FALSE_WORDS:
+            return text.lower() in TRUE_WORDS
+        if datatype == "date":
+            return date.fromisoformat(text)
+        if datatype == "timestamp":
+            moment = datetime.fromisoformat(text)
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, InvalidOperation, OverflowError):
+        pass
+    raise ValueError(f"'{text}' is not a value of type {datatype}")

@@ -1,0 +1,184 @@
+"""Reads YAML into text, lists and mappings that remember their lines.
+
+Every scalar stays the text that was written, and the models decide what is a number or a flag:
+YAML's own guesses would turn `NO` into false, `18:00` into 1080 and `1.10` into 1.1.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pla_dagster.contract.problems import Finding, KeyPath, Problem
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_MAX_BYTES = 8 * 1024 * 1024
+_MAX_DEPTH = 50
+# Counted with aliases expanded, so that a few lines cannot unfold into gigabytes.
+_MAX_VALUES = 500_000
+_NOT_SET = ("", "~", "null")
+
+
+class _Mapping(dict[str, Any]):
+    lines: dict[str, int]
+
+
+class _Sequence(list[Any]):
+    lines: list[int]
+
+
+class _UnreadableError(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        self.line, self.message = line, message
+
+
+@dataclass
+class Document:
+    file: str
+    content: Any = None
+    problems: list[Problem] = field(default_factory=list)
+
+    def line(self, at: KeyPath) -> int:
+        """The line of a key, or of the nearest key above it that is written out."""
+        node, line = self.content, 1
+        for step in at:
+            if isinstance(node, _Mapping) and isinstance(step, str) and step in node.lines:
+                line, node = node.lines[step], node.get(step)
+            elif isinstance(node, _Sequence) and isinstance(step, int) and step < len(node):
+                line, node = node.lines[step], node[step]
+            else:
+                break
+        return line
+
+    def locate(self, finding: Finding) -> Problem:
+        return Problem(self.file, self.line(finding.at), finding.message, finding.severity)
+
+
+class _Builder:
+    """Builds from parser events, because composing nodes recurses in C with no limit."""
+
+    def __init__(self, document: Document, text: str) -> None:
+        self._document = document
+        self._events = yaml.parse(text, Loader=_LOADER)
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = 0
+
+    def build(self) -> Any:
+        content = None
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                first = next(self._events)
+                if _is_not_set(first):
+                    continue
+                if content is not None:
+                    raise _UnreadableError(_line(first), "a second YAML document; give it a file of its own")
+                content = self._value(first, 0)
+        return content
+
+    def _value(self, event: Any, depth: int) -> Any:
+        before = self._values
+        self._values += 1
+        if depth > _MAX_DEPTH:
+            raise _UnreadableError(_line(event), f"nested more than {_MAX_DEPTH} levels deep")
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event)
+        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
+            raise _UnreadableError(_line(event), "YAML tags are not supported; quote a value that starts with '!'")
+        if isinstance(event, yaml.ScalarEvent):
+            value: Any = event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._sequence(depth + 1)
+        else:
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._values - before)
+        return value
+
+    def _alias(self, event: yaml.AliasEvent) -> Any:
+        if event.anchor not in self._anchors:
+            raise _UnreadableError(
+                _line(event), f"no anchor '&{event.anchor}' ends above; quote a value that starts with '*'"
+            )
+        value, size = self._anchors[event.anchor]
+        self._values += size
+        if self._values > _MAX_VALUES:
+            raise _UnreadableError(_line(event), f"aliases unfold into more than {_MAX_VALUES:,} values")
+        return value
+
+    def _sequence(self, depth: int) -> _Sequence:
+        sequence = _Sequence()
+        sequence.lines = []
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            sequence.append(self._value(event, depth))
+            sequence.lines.append(_line(event))
+        return sequence
+
+    def _mapping(self, depth: int) -> _Mapping:
+        mapping = _Mapping()
+        mapping.lines = {}
+        merged: list[Any] = []
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            key, line = self._value(event, depth), _line(event)
+            if not isinstance(key, str):
+                raise _UnreadableError(line, "a key must be text; quote a value that starts with '{' or '['")
+            value_event = next(self._events)
+            value = self._value(value_event, depth)
+            if key == "<<":
+                merged += value if isinstance(value, list) else [value]
+                if not all(isinstance(source, _Mapping) for source in merged):
+                    raise _UnreadableError(line, "'<<' takes a mapping or a list of mappings")
+            elif key in mapping.lines:
+                message = f"repeated key '{key}'; it is already set on line {mapping.lines[key]}"
+                self._document.problems.append(Problem(self._document.file, line, message))
+            else:
+                mapping.lines[key] = line
+                if not _is_not_set(value_event):
+                    mapping[key] = value
+        for source in merged:
+            for key in [key for key in source if key not in mapping.lines]:
+                mapping[key], mapping.lines[key] = source[key], source.lines[key]
+        return mapping
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _is_not_set(event: Any) -> bool:
+    return isinstance(event, yaml.ScalarEvent) and not event.style and event.value in _NOT_SET
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise _UnreadableError(1, f"cannot be read: {error.strerror}") from None
+    if len(data) > _MAX_BYTES:
+        raise _UnreadableError(1, f"larger than {_MAX_BYTES // 2**20} MiB")
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _UnreadableError(data.count(b"\n", 0, error.start) + 1, "not UTF-8; save the file as UTF-8") from None
+
+
+def read_document(path: Path, file: str) -> Document:
+    """Never raises: a file that cannot be read has no content and says why in its problems."""
+    document = Document(file)
+    text = ""
+    try:
+        text = _read_text(path)
+        document.content = _Builder(document, text).build()
+        if document.content is None:
+            raise _UnreadableError(1, "the file is empty")
+    except _UnreadableError as error:
+        document.problems.append(Problem(file, error.line, error.message))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = "; indent with spaces, not tabs" if "\t" in "".join(text.split("\n")[line - 1 : line]) else ""
+        message = " ".join(filter(None, ["not valid YAML:", error.problem, error.context]))
+        document.problems.append(Problem(file, line, message + hint))
+    except yaml.YAMLError:
+        document.problems.append(Problem(file, 1, "not valid YAML: it holds a control character"))
+    return document

@@ -1,0 +1,201 @@
+"""The files under contracts/, as they are written."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from pla_dagster.contract.scalars import (
+    Classification,
+    ColumnName,
+    Cron,
+    DataType,
+    DeliveryTime,
+    Duration,
+    Pattern,
+    Rounding,
+    RowLimit,
+    SqlName,
+    Text,
+    TimeZone,
+    Version,
+)
+from pla_dagster.contract.source_models import Source
+from pla_dagster.contract.structure import Model
+
+
+class Metadata(Model):
+    table_description: Text
+    table_source_owner: Text
+    table_datalake_owner: Text
+    ingestion_type: Literal["batch", "streaming"] = "batch"
+    ingestion_mode: Literal["full", "incremental"]
+
+
+class Workflow(Model):
+    name: Text | None = None
+    schedule: Cron | None = None
+    timezone: TimeZone | None = None
+    schedule_america_sp: Cron | None = None
+    paused: bool = False
+
+
+class Unity(Model):
+    schema_unity: SqlName
+    table_unity: SqlName
+
+
+class BronzeUnity(Unity):
+    partition_by: tuple[Literal["dt_ingestion"], ...] = ()
+
+
+class Trigger(Model):
+    available_now: bool | None = None
+    processing_time: Duration | None = None
+
+
+class Streaming(Model):
+    trigger: Trigger = Trigger()
+    check_point_location: Text | None = None
+
+
+class Destination(Model):
+    format: Literal["delta", "parquet"] = "delta"
+    unity: Unity | None = None
+
+
+class BronzeDestination(Destination):
+    unity: BronzeUnity | None = None
+    destination_columns_schema: dict[str, DataType] = Field(default_factory=dict)
+    streaming: Streaming | None = None
+
+
+class Filter(Model):
+    column: Text
+    lookback: Duration | None = None
+
+
+class Bronze(Model):
+    source: Annotated[dict[str, Source], Field(min_length=1)]
+    filter: Filter | None = None
+    destination: BronzeDestination = BronzeDestination()
+
+
+class CopperField(Model):
+    field: ColumnName
+    type: DataType
+    source_name: str | None = None
+    description: str | None = None
+    nullable: bool | None = None
+    optional: bool = False
+    primary_key: bool = False
+    unique: bool = False
+    classification: Classification = "internal"
+    allowed_values: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    min: str | None = None
+    max: str | None = None
+    pattern: Pattern | None = None
+    rounding: Rounding | None = None
+    master_data_validated: bool = False
+    reference_data_validated: bool = False
+
+
+class Terms(Model):
+    """What Copper promises, whether inline or in a file of its own."""
+
+    version: Version | None = None
+    consumers: tuple[Text, ...] = ()
+    tolerance: RowLimit = "0"
+    min_rows: NonNegativeInt = 0
+    allow_empty: bool = False
+    columns: tuple[CopperField, ...] = Field(default=(), alias="schema")
+
+
+class Copper(Terms):
+    contract: Text | None = None
+    destination: Destination = Destination()
+
+
+class Dataset(Model):
+    name: Text
+    refresh_cadence: Literal["hourly", "daily", "weekly", "monthly"] | None = None
+    delivery_time: DeliveryTime | None = None
+    latency_tolerance: Duration | None = None
+
+
+class ChangePolicy(Model):
+    notification_period: Duration | None = None
+    versioning: Literal["semantic"] | None = None
+    breaking_changes_require: Text | None = None
+    deprecation_period: Duration | None = None
+
+
+class Boundary(Terms):
+    """A stand-alone contract, under the one top key that is its name."""
+
+    columns: tuple[CopperField, ...] = Field(alias="schema", min_length=1)
+    producer: Text
+    zone_boundary: Literal["copper_to_silver"] = "copper_to_silver"
+    effective_date: date | None = None
+    dataset: Dataset
+    change_policy: ChangePolicy | None = None
+
+
+class SilverColumn(Model):
+    source_name: str | None = None
+    silver_name: ColumnName | None = None
+    datatype: DataType | None = None
+    description: str | None = None
+    primary_key: bool = False
+    expression: Text | None = None
+    rounding: Rounding | None = None
+    trim: bool = True
+
+
+class SchemaConfig(Model):
+    columns: tuple[SilverColumn, ...] = ()
+    order_by: tuple[Text, ...] = ()
+    partition_by: tuple[Text, ...] = ()
+
+
+class Deletes(Model):
+    detect: Literal["reconcile", "flag"]
+    column: Text | None = None
+    values: tuple[str, ...] = ()
+    max_share: RowLimit | None = None
+
+
+class Silver(Model):
+    schema_config: SchemaConfig = SchemaConfig()
+    deletes: Deletes | None = None
+    destination: Destination = Destination()
+    streaming: Streaming | None = None
+
+
+class Gold(Model):
+    sql: Text | None = None
+    description: str | None = None
+    destination: Destination = Destination()
+
+
+class Ingestion(Model):
+    bronze: Bronze
+    copper: Copper = Copper()
+    silver: Silver = Silver()
+    gold: Gold = Gold()
+
+
+class Contract(Model):
+    metadata: Metadata
+    workflow: Workflow = Workflow()
+    ingestion: Ingestion
+
+
+class Environment(Model):
+    engine: Text | None = None
+    lake: Text | None = None
+    spark_config: dict[str, str] = Field(default_factory=dict)
+
+
+class Platform(Model):
+    environments: dict[str, Environment] = Field(default_factory=dict)

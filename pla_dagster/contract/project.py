@@ -1,0 +1,127 @@
+"""All of a project's contracts, or only those that a run of a few of them touches."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from pla_dagster.contract.cross_checks import Columns, check_claims, trace_columns
+from pla_dagster.contract.loader import (
+    BOUNDARIES,
+    TABLES,
+    Loaded,
+    contract_name,
+    load_boundary,
+    load_contract,
+    yaml_files,
+)
+from pla_dagster.contract.names import did_you_mean
+from pla_dagster.contract.problems import Problem
+from pla_dagster.contract.settings import PLATFORM_FILE, Settings
+from pla_dagster.contract.table import CURRENT_SUFFIX, Table
+from pla_dagster.errors import InvalidError
+
+
+@dataclass(frozen=True)
+class InvalidContract:
+    name: str
+    """The file's stem, which may itself be what is wrong."""
+    file: str
+    errors: tuple[Problem, ...]
+
+
+@dataclass(frozen=True)
+class Project:
+    settings: Settings
+    tables: Mapping[str, Table]
+    """The valid contracts. One whose Gold reads an invalid contract's table is still valid."""
+    invalid: tuple[InvalidContract, ...]
+    problems: tuple[Problem, ...]
+    columns: Columns
+    """Of Copper, Silver and Gold. A Gold that reads an invalid contract's table has no entry."""
+
+    def followers(self, names: Collection[str]) -> list[str]:
+        """The other contracts whose Gold reads, directly or through other Golds, a table of these."""
+        found: list[str] = []
+        while new := [
+            table.name
+            for table in self.tables.values()
+            if table.name not in names
+            and table.name not in found
+            and any(ref.stored.name in names or (ref.zone == "gold" and ref.name in found) for ref in table.gold_inputs)
+        ]:
+            found += new
+        return found
+
+
+def contract_names(settings: Settings) -> list[str]:
+    """Without reading any file."""
+    return [contract_name(file) for file in yaml_files(settings.project, TABLES)]
+
+
+def _mentions(settings: Settings, files: Sequence[str]) -> dict[str, set[str]]:
+    """The table names in each file's text. Searching is far cheaper than parsing, and finds too many at worst."""
+    # The gap allows for quotes and line breaks around the dot, as YAML or SQL writes them.
+    table_name = re.compile(r"(?:copper|silver|gold)(?:[\s`]|\\n)*\.(?:[\s`]|\\n)*(\w+)")
+    mentions = {}
+    for file in files:
+        try:
+            text = (settings.project / file).read_bytes().replace(b"\0", b"").decode("latin-1").lower()
+        except OSError:
+            text = ""
+        found = table_name.findall(text) if "sql" in text else []
+        mentions[file] = {name.removesuffix(CURRENT_SUFFIX) for name in found}
+    return mentions
+
+
+def _related_files(settings: Settings, files: Sequence[str], names: Collection[str]) -> list[str]:
+    """The named contracts, those whose Gold follows them, and all that these read."""
+    known = [contract_name(file) for file in files]
+    for name in names:
+        if name not in known:
+            raise InvalidError(f"no contract named '{name}'{did_you_mean(name, known)}")
+    mentions, wanted = _mentions(settings, files), set(names)
+    while following := {contract_name(file) for file in files if mentions[file] & wanted} - wanted:
+        wanted |= following
+    while read := {name for file in files if contract_name(file) in wanted for name in mentions[file]} - wanted:
+        wanted |= read
+    return [file for file in files if contract_name(file) in wanted]
+
+
+def _unused_files(settings: Settings, contracts: Sequence[Loaded]) -> list[Problem]:
+    used = {PLATFORM_FILE, *(c.boundary_file for c in contracts), *(c.document.file for c in contracts)}
+    all_resolved = all(loaded.table for loaded in contracts)
+    problems = []
+    for file in yaml_files(settings.project, "contracts"):
+        if file in used:
+            continue
+        if file.startswith(f"{BOUNDARIES}/"):
+            problems += load_boundary(settings.project, file)[0].problems
+            message = "no table uses this contract; name it in `copper.contract`"
+        else:
+            message = f"this file is not read; a table's contract belongs in {TABLES}/<domain>/"
+        if all_resolved:
+            problems.append(Problem(file, 1, message, "warning"))
+    return problems
+
+
+def load_project(settings: Settings, names: Collection[str] = ()) -> Project:
+    """With names, only the contracts that a run of those needs are read and checked against each other."""
+    files = yaml_files(settings.project, TABLES)
+    known = {contract_name(file) for file in files}
+    contracts = [load_contract(settings, file) for file in (_related_files(settings, files, names) if names else files)]
+    check_claims(contracts, known)
+    columns = trace_columns(contracts, known)
+    problems = [problem for loaded in contracts for problem in loaded.document.problems]
+    if not names:
+        problems += _unused_files(settings, contracts)
+    return Project(
+        settings=settings,
+        tables={loaded.name: loaded.table for loaded in contracts if loaded.table and not loaded.errors},
+        invalid=tuple(
+            InvalidContract(loaded.name, loaded.document.file, tuple(sorted(loaded.errors)))
+            for loaded in contracts
+            if loaded.errors
+        ),
+        problems=tuple(sorted(set(problems))),
+        columns=columns,
+    )

@@ -1,0 +1,180 @@
+"""Reads the SQL in a contract: the tables it names, and where each column comes from."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.lineage import lineage
+from sqlglot.optimizer.annotate_types import annotate_types
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.schema import MappingSchema
+
+from pla_dagster.contract.names import did_you_mean
+from pla_dagster.contract.table import Column, TableRef, most_sensitive
+
+DIALECT = "spark"
+Schemas = Mapping[TableRef, Sequence[Column]]
+
+
+class SqlError(ValueError):
+    pass
+
+
+@lru_cache(maxsize=4096)
+def _parse(sql: str) -> exp.Expr:
+    # sqlglot logs a warning for what it cannot parse; the caller reports that as an error instead.
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)
+    try:
+        statements = [s for s in sqlglot.parse(sql, DIALECT) if s and not isinstance(s, exp.Semicolon)]
+    except ParseError as error:
+        where = error.errors[0] if error.errors else {}
+        raise SqlError(f"not valid SQL near '{where.get('highlight', '')}' (its line {where.get('line', 1)})") from None
+    except (SqlglotError, RecursionError):
+        raise SqlError("not valid SQL: an unclosed quote or comment, or brackets nested too deep") from None
+    if len(statements) != 1:
+        raise SqlError("expected exactly one statement")
+    return statements[0]
+
+
+def parse_query(sql: str) -> exp.Query:
+    query = _parse(sql).copy()
+    if not isinstance(query, exp.Query) or query.find(exp.Into, exp.QueryTransform, exp.DML):
+        raise SqlError("expected a SELECT query")
+    return query
+
+
+def parse_expression(sql: str) -> exp.Expr:
+    """An expression over one row."""
+    expression = _parse(sql).copy()
+    if not isinstance(expression, exp.Condition | exp.Interval) or expression.find(exp.Query, exp.Star):
+        raise SqlError("expected an expression over one row, with no alias and no subquery")
+    if expression.find(exp.AggFunc, exp.Window, exp.Explode):
+        raise SqlError("an expression sees one row at a time; aggregates and windows belong in Gold's SQL")
+    return expression
+
+
+def _named_tables(query: exp.Query) -> list[exp.Table]:
+    ctes = {cte.alias.lower() for cte in query.find_all(exp.CTE)}
+    tables = [table for table in query.find_all(exp.Table) if isinstance(table.this, exp.Identifier)]
+    return [table for table in tables if table.db or table.name.lower() not in ctes]
+
+
+def _ref(table: exp.Table) -> TableRef:
+    if not table.db or table.catalog:
+        written = ".".join(part.name for part in table.parts)
+        raise SqlError(f"name the table '{written}' as <zone>.<name>, like silver.{table.name}")
+    if table.args.get("version") or table.args.get("when"):
+        raise SqlError("time travel is not supported: a query reads the recorded version of each table")
+    return TableRef(table.db.lower(), table.name.lower())
+
+
+def tables_in(sql: str) -> tuple[TableRef, ...]:
+    return tuple(sorted({_ref(table) for table in _named_tables(parse_query(sql))}))
+
+
+def bind_tables(sql: str, view_of: Callable[[TableRef], str]) -> str:
+    """The query over views. Names are replaced in place, so the engine gets the rest as it was written."""
+    query = parse_query(sql)
+    edits = []
+    for table in _named_tables(query):
+        start, end = table.args["db"].meta["start"], table.this.meta["end"] + 1
+        alias = "" if table.alias else f" AS {sql[table.this.meta['start'] : end]}"
+        edits.append((start, end, view_of(_ref(table)) + alias))
+    names = {(table.db.lower(), table.name.lower()) for table in _named_tables(query)}
+    for column in query.find_all(exp.Column):
+        if (column.db.lower(), column.table.lower()) in names:
+            edits.append((column.args["db"].meta["start"], column.args["table"].meta["start"], ""))
+    for start, end, text in sorted(edits, reverse=True):
+        sql = sql[:start] + text + sql[end:]
+    return sql.rstrip().rstrip(";")
+
+
+def technical_columns_in(sql: str) -> set[str]:
+    return {name.name.lower() for name in parse_query(sql).find_all(exp.Identifier) if name.name.startswith("_")}
+
+
+def _schema(schemas: Schemas) -> MappingSchema:
+    mapping: dict[str, dict[str, dict[str, str]]] = {}
+    for ref, columns in schemas.items():
+        mapping.setdefault(ref.zone, {})[ref.name] = {c.name.lower(): c.type or "unknown" for c in columns}
+    return MappingSchema(dict(mapping), dialect=DIALECT)
+
+
+def _unknown_column(query: exp.Query, schemas: Schemas, error: SqlglotError) -> SqlError:
+    known = [column.name for columns in schemas.values() for column in columns]
+    defined = {name.lower() for name in known} | {alias.alias.lower() for alias in query.find_all(exp.Alias)}
+    for column in query.find_all(exp.Column):
+        if column.name.lower() not in defined and not column.is_star:
+            return SqlError(f"unknown column '{column.name}'{did_you_mean(column.name, known)}")
+    reason = str(error).split(". Line")[0]
+    return SqlError(f"{reason}; if several tables have the column, name the one that is meant")
+
+
+def typed_query(sql: str, schemas: Schemas) -> exp.Query:
+    """The query with stars expanded, and every column tied to its table and given a type."""
+    schema = _schema(schemas)
+    try:
+        qualified = qualify(parse_query(sql), schema=schema, dialect=DIALECT, quote_identifiers=False)
+        return annotate_types(qualified, schema=schema, dialect=DIALECT)
+    except SqlglotError as error:
+        raise _unknown_column(parse_query(sql), schemas, error) from None
+
+
+def output_columns(sql: str, schemas: Schemas) -> tuple[Column, ...]:
+    """The columns that a query publishes, each as sensitive as its most sensitive input."""
+    written = parse_query(sql).selects
+    for selected in written:
+        if not isinstance(selected, exp.Alias | exp.Aliases | exp.Column | exp.Star | exp.Dot):
+            raise SqlError(f"give `{selected.sql(DIALECT)}` a name with AS")
+    query = typed_query(sql, schemas)
+    names = [name for name in query.named_selects if not name.startswith("_")]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise SqlError(f"two result columns are named '{repeated[0]}'; rename one with AS")
+    inputs = {(ref, column.name.lower()): column for ref, columns in schemas.items() for column in columns}
+    spelling = {c.name.lower(): c.name for c in inputs.values()} | {
+        s.output_name.lower(): s.output_name for s in written
+    }
+    columns = []
+    for selected in query.selects:
+        name = selected.alias_or_name
+        if name not in names:
+            continue
+        sources = {(key[0], inputs[key].name): inputs[key] for key in _origins(name, query, inputs)}
+        copied = [*sources.values()] if isinstance(selected.unalias(), exp.Column) and len(sources) == 1 else []
+        columns.append(
+            Column(
+                name=spelling.get(name, name),
+                type=None,
+                classification=most_sensitive(source.classification for source in sources.values()),
+                description=copied[0].description if copied and copied[0].name.lower() == name else None,
+                inputs=tuple(sources),
+            )
+        )
+    if not columns:
+        raise SqlError("the query has no column to publish; names that start with '_' stop at Gold")
+    return tuple(columns)
+
+
+def _origins(name: str, query: exp.Query, inputs: Mapping[tuple[TableRef, str], Column]) -> list[tuple[TableRef, str]]:
+    """Where lineage cannot be followed every input counts, so that no column passes for less sensitive."""
+    try:
+        nodes = list(lineage(exp.column(name, quoted=True), query, {}, dialect=DIALECT, trim_selects=False).walk())
+    except SqlglotError:
+        return list(inputs)
+    origins = set()
+    for node in nodes:
+        if isinstance(node.expression, exp.Table):
+            key = (TableRef(node.expression.db, node.expression.name), exp.to_column(node.name, dialect=DIALECT).name)
+            if key not in inputs:
+                return list(inputs)
+            origins.add(key)
+        elif isinstance(node.expression, exp.Placeholder) or _hides_columns(node.expression):
+            return list(inputs)
+    return sorted(origins)
+
+
+def _hides_columns(expression: exp.Expr) -> bool:
+    return any(not isinstance(star.parent, exp.Count) for star in expression.find_all(exp.Star))

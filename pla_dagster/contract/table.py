@@ -1,0 +1,182 @@
+"""A contract with every default and inheritance resolved: all that the zones and Dagster read."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Literal, NamedTuple, get_args
+
+from pla_dagster.contract.models import Deletes, Destination, Filter
+from pla_dagster.contract.scalars import SENSITIVITY, Classification, Rounding
+from pla_dagster.contract.source_models import FileSource, Source, Spelling
+
+Zone = Literal["bronze", "copper", "silver", "gold"]
+ZONES: tuple[Zone, ...] = get_args(Zone)
+SILVER_LOAD_DATE = "CuratedDt"
+BRONZE_LOAD_DATE = "dt_ingestion"
+CURRENT_SUFFIX = "__current"
+"""`copper.<name>__current` is the view of Copper's current rows."""
+
+
+class TableRef(NamedTuple):
+    zone: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.zone}.{self.name}"
+
+    @property
+    def stored(self) -> "TableRef":
+        """The table behind a view."""
+        return TableRef(self.zone, self.name.removesuffix(CURRENT_SUFFIX)) if self.zone == "copper" else self
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a published table."""
+
+    name: str
+    type: str | None
+    """None where only the engine knows it."""
+    classification: Classification = "internal"
+    description: str | None = None
+    inputs: tuple[tuple[TableRef, str], ...] = ()
+    """The upstream columns that its value comes from."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of the source that Copper checks."""
+
+    name: str
+    source_name: str
+    type: str
+    nullable: bool = True
+    optional: bool = False
+    primary_key: bool = False
+    unique: bool = False
+    classification: Classification = "internal"
+    allowed_values: tuple[str, ...] | None = None
+    min: str | None = None
+    max: str | None = None
+    pattern: str | None = None
+    rounding: Rounding | None = None
+    checked_against: tuple[str, ...] = ()
+    """Which of the `…_validated` keys are set."""
+    description: str | None = None
+
+    @property
+    def stored_type(self) -> str:
+        return "string" if self.classification == "pii" else self.type
+
+
+@dataclass(frozen=True)
+class SilverField:
+    name: str
+    type: str | None
+    source: str | None = None
+    """The Copper field. With neither this nor an expression, the column is the batch's load date."""
+    expression: str | None = None
+    reads: tuple[str, ...] = ()
+    """The Copper fields behind the value, through other computed columns too."""
+    primary_key: bool = False
+    rounding: Rounding | None = None
+    trim: bool = True
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    cron: str
+    timezone: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    domain: str
+    file: str
+    """Relative to the project."""
+    description: str
+    source_owner: str
+    lake_owner: str
+    workflow: str
+    schedule: Schedule | None
+    paused: bool
+    streaming: bool
+    incremental: bool
+    source: Source | None
+    """None where the contract has no source in the current environment."""
+    filter: Filter | None
+    bronze_load_date: bool
+    bronze_partitions: tuple[str, ...]
+    destinations: Mapping[Zone, Destination]
+    contract_name: str
+    contract_file: str
+    contract_version: str | None
+    copper_owner: str
+    consumers: tuple[str, ...]
+    tolerance: str
+    min_rows: int
+    allow_empty: bool
+    fields: tuple[Field, ...]
+    silver: tuple[SilverField, ...]
+    """Technical ones (`_order_…`) keep an `order_by` field that Silver does not show."""
+    order_by: tuple[str, ...]
+    """Names in `silver`."""
+    partitions: tuple[str, ...]
+    deletes: Deletes | None
+    gold_sql: str | None
+    gold_description: str | None
+    gold_inputs: tuple[TableRef, ...]
+    agreement: Mapping[str, str] = field(default_factory=dict)
+    """A stand-alone contract's delivery terms and change policy, by key."""
+
+    @property
+    def keys(self) -> tuple[Field, ...]:
+        return tuple(field for field in self.fields if field.primary_key)
+
+    @property
+    def copper_fields(self) -> tuple[Field, ...]:
+        return tuple(field for field in self.fields if field.classification != "restricted")
+
+    @property
+    def spelling(self) -> Spelling:
+        if not isinstance(self.source, FileSource):
+            return Spelling()
+        config = self.source.dynamic_configs
+        return Spelling(**{key: getattr(config, key) for key in Spelling.model_fields})
+
+    def data_hash(self, zone: Zone) -> str:
+        """A digest of all that decides the zone's rows. Descriptions, owners and schedules are not in it."""
+        content: object
+        if zone == "bronze":
+            unread = {"dynamic_configs": {"path", *Spelling.model_fields}}
+            content = self.source and self.source.model_dump(exclude=unread, exclude_defaults=True)
+        elif zone == "copper":
+            content = [self.incremental, _essence(self.fields), self.spelling.model_dump(exclude_defaults=True)]
+        elif zone == "silver":
+            content = [_essence(self.silver), self.order_by, self.partitions]
+        else:
+            content = self.gold_sql
+        return digest(content)
+
+
+def _essence(fields: Iterable[Field | SilverField]) -> list[dict[str, object]]:
+    # Defaults are left out so that a release which adds a key does not rebuild every lake.
+    return [
+        {
+            key: value
+            for key, value in asdict(field).items()
+            if key != "description" and value != getattr(type(field), key, ...)
+        }
+        for field in fields
+    ]
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def most_sensitive(classifications: Iterable[Classification]) -> Classification:
+    return max(classifications, key=SENSITIVITY.index, default="internal")

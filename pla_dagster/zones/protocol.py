@@ -1,0 +1,103 @@
+"""What a zone's step is asked, and what it answers. Both are plain data, so a step needs no Dagster."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pla_dagster.contract.settings import Settings
+from pla_dagster.contract.table import Column, Table, TableRef, Zone
+
+Outcome = Literal["written", "unchanged", "skipped", "failed"]
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    table: Table
+    related: Mapping[str, Table] = field(default_factory=dict)
+    """The valid contracts whose tables this one's Gold reads."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    passed: bool
+    """False too for a check that could not be evaluated; its message says so."""
+    message: str
+    blocks: bool = False
+    """Whether this failure stopped the table. If not, it is a warning: tolerated rows, or drift."""
+    rows: int = 0
+    """The rows that broke at least one of its rules."""
+    rules: Mapping[str, int] = field(default_factory=dict)
+    """Rows per broken rule, like {"amount: below the minimum 0": 3}."""
+
+
+@dataclass(frozen=True)
+class Accounting:
+    """read = published + quarantined + superseded + deleted + withheld, for the rows of one step."""
+
+    read: int = 0
+    published: int = 0
+    quarantined: int = 0
+    superseded: int = 0
+    deleted: int = 0
+    withheld: int = 0
+    """Good rows that wait in Bronze behind a FAILED verdict."""
+
+
+@dataclass(frozen=True)
+class Report:
+    table: TableRef
+    outcome: Outcome
+    message: str
+    """One sentence; for "failed", several lines that say what broke, where, and what to do next."""
+    accounting: Accounting = Accounting()
+    row_count: int | None = None
+    """Of the whole table as recorded after the step; None if there is no table."""
+    version: int | None = None
+    """The Delta version at which the table's rows last changed."""
+    columns: tuple[Column, ...] = ()
+    """As stored, with their real types."""
+    checks: tuple[CheckResult, ...] = ()
+    """One for each of `declared_checks`, unless the step was skipped. An unchanged table repeats its last."""
+    facts: Mapping[str, str | int] = field(default_factory=dict)
+    """For display: the batch, run_seq, files, detected formats, the export's folder."""
+    warnings: tuple[str, ...] = ()
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class CheckSpec:
+    name: str
+    description: str
+    blocking: bool = True
+
+
+def declared_checks(table: Table, zone: Zone) -> tuple[CheckSpec, ...]:
+    """One check per family of rules, and only the families that can fail for this contract."""
+
+    def names(*keys: str) -> str:
+        return ", ".join(f.name for f in table.fields if any(getattr(f, key) not in (None, False) for key in keys))
+
+    if zone == "silver":
+        stored = {field.name: field.stored_type for field in table.fields}
+        changed = [c.name for c in table.silver if c.expression or (c.source and c.type != stored[c.source])]
+        return (CheckSpec("casts", f"Every row can be cast or computed: {', '.join(changed)}."),) if changed else ()
+    if zone != "copper":
+        return ()
+    typed = ", ".join(f.name for f in table.fields if f.type != "string")
+    required = ", ".join(f.name for f in table.fields if not f.nullable)
+    bounded, unique = names("allowed_values", "min", "max", "pattern"), names("unique")
+    counts = [f"The table has at least {table.min_rows} rows."] if table.min_rows else []
+    if not table.incremental and not table.allow_empty:
+        counts.append("A full load does not empty the table.")
+    specs = (
+        CheckSpec("schema", "Every declared column is in the source, and every record can be parsed."),
+        CheckSpec("types", f"Values fit their types without loss: {typed}.") if typed else None,
+        CheckSpec("not_null", f"Required fields have a value: {required}.") if required else None,
+        CheckSpec("values", f"Allowed values, ranges and patterns hold; null passes: {bounded}.") if bounded else None,
+        CheckSpec("unique", f"No two current rows share a value; nulls pass: {unique}.") if unique else None,
+        CheckSpec("row_count", " ".join(counts)) if counts else None,
+        CheckSpec("drift", "The source has exactly the declared columns. Others stay in Bronze.", blocking=False),
+    )
+    return tuple(spec for spec in specs if spec)
