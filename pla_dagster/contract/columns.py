@@ -18,6 +18,11 @@ TECHNICAL_COLUMNS = (
 )
 
 
+def technical_columns(zone: str) -> tuple[Column, ...]:
+    run_seq = Column("_run_seq", "bigint", description="The verdict that published the row.")
+    return {"copper": (*TECHNICAL_COLUMNS, run_seq), "silver": TECHNICAL_COLUMNS}.get(zone, ())
+
+
 def copper_columns(table: Table) -> tuple[Column, ...]:
     bronze = TableRef("bronze", table.name)
     return tuple(

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from pla_dagster.contract.columns import (
-    TECHNICAL_COLUMNS,
     copper_columns,
     default_gold_columns,
     silver_columns,
+    technical_columns,
     visible_to_sql,
 )
 from pla_dagster.contract.loader import COPPER, Loaded
@@ -86,8 +86,7 @@ def _sql_columns(loaded: Loaded, table: Table, sql: str, known: Columns) -> tupl
         return None
     named = technical_columns_in(sql)
     schemas = {
-        ref: visible_to_sql([*known[ref.stored], *(TECHNICAL_COLUMNS if ref.zone != "gold" else ())], named)
-        for ref in table.gold_inputs
+        ref: visible_to_sql([*known[ref.stored], *technical_columns(ref.zone)], named) for ref in table.gold_inputs
     }
     try:
         columns = output_columns(sql, schemas)

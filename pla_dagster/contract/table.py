@@ -154,7 +154,10 @@ class Table:
             unread = {"dynamic_configs": {"path", *Spelling.model_fields}}
             content = self.source and self.source.model_dump(exclude=unread, exclude_defaults=True)
         elif zone == "copper":
-            content = [self.incremental, _essence(self.fields), self.spelling.model_dump(exclude_defaults=True)]
+            # `order_by` decides which rows are current, and so whether `unique` holds.
+            order = self.order_by if any(field.unique for field in self.fields) else ()
+            spelling = self.spelling.model_dump(exclude_defaults=True)
+            content = [self.incremental, _essence(self.fields), spelling, self.min_rows, self.allow_empty, order]
         elif zone == "silver":
             content = [_essence(self.silver), self.order_by, self.partitions]
         else:

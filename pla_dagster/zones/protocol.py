@@ -29,7 +29,7 @@ class CheckResult:
     rows: int = 0
     """The rows that broke at least one of its rules."""
     rules: Mapping[str, int] = field(default_factory=dict)
-    """Rows per broken rule, like {"amount: below the minimum 0": 3}."""
+    """Rows per broken rule, like {"amount is below the minimum 0": 3}."""
 
 
 @dataclass(frozen=True)

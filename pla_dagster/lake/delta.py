@@ -1,0 +1,78 @@
+"""All that goes through delta-rs: definitions, versions, small tables and taking a write back."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, QueryBuilder, Transaction, write_deltalake
+from deltalake.exceptions import DeltaError
+
+from pla_dagster.lake.links import plain_path
+from pla_dagster.lake.schemas import DeltaField, delta_schema
+
+# Delta keeps statistics for the first 32 columns only, and a wide table's `_batch` must still prune files.
+_PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
+# Enough for dozens of processes that append to the ledger at once.
+_COMMIT_RETRIES = 200
+_COMPACT_EVERY = 32
+
+
+def open_table(location: str, version: int | None = None) -> DeltaTable:
+    return DeltaTable(plain_path(location), version=version)
+
+
+def find_table(location: str) -> DeltaTable | None:
+    # delta-rs would create the folder just by looking.
+    if not Path(location, "_delta_log").exists():
+        return None
+    return open_table(location) if DeltaTable.is_deltatable(plain_path(location)) else None
+
+
+def fields_of(table: DeltaTable) -> list[DeltaField]:
+    return list(json.loads(table.schema().to_json())["fields"])
+
+
+def row_count(table: DeltaTable) -> int:
+    """From the log's statistics where every file has them."""
+    counts = pa.table(table.get_add_actions(flatten=True)).column("num_records")
+    if counts.null_count:
+        return int(query(table, "SELECT count(*) AS n FROM t")["n"][0].as_py())
+    return sum(counts.to_pylist())
+
+
+def query(table: DeltaTable, sql: str = "SELECT * FROM t") -> pa.Table:
+    return pa.table(QueryBuilder().register("t", table).execute(sql).read_all())
+
+
+def create(location: str, fields: Sequence[DeltaField], partitions: Sequence[str] = ()) -> DeltaTable:
+    Path(location).mkdir(parents=True, exist_ok=True)
+    schema = delta_schema(fields)
+    return DeltaTable.create(plain_path(location), schema, partition_by=list(partitions), configuration=_PROPERTIES)
+
+
+def define(location: str, fields: Sequence[DeltaField], partitions: Sequence[str] = ()) -> None:
+    """Afterwards the table has this definition. If it had another, it is now empty."""
+    table = find_table(location)
+    if table is None:
+        create(location, fields, partitions)
+    elif fields_of(table) != list(fields) or table.metadata().partition_columns != list(partitions):
+        empty = pa.schema(delta_schema(fields).to_arrow()).empty_table()
+        write_deltalake(table, empty, mode="overwrite", schema_mode="overwrite", partition_by=list(partitions))
+
+
+def add_columns(location: str, fields: Sequence[DeltaField]) -> None:
+    open_table(location).alter.add_columns(list(delta_schema(fields).fields))
+
+
+def append_rows(table: DeltaTable, rows: pa.Table, marker: tuple[str, int] | None = None) -> None:
+    """For metadata tables, which grow by a row or two at a time and so compact themselves."""
+    markers = [Transaction(*marker)] if marker else None
+    properties = CommitProperties(max_commit_retries=_COMMIT_RETRIES, app_transactions=markers)
+    write_deltalake(table, rows, mode="append", commit_properties=properties)
+    if table.version() % _COMPACT_EVERY == 0:
+        # The rows are committed; losing a race to compact them costs only speed.
+        with suppress(DeltaError):
+            table.optimize.compact()
+            table.create_checkpoint()

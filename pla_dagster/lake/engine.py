@@ -1,0 +1,154 @@
+"""The one place that knows which engine runs. A session starts on first use, and lasts for the process."""
+
+import atexit
+import logging
+import os
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, cast
+
+from pla_dagster.contract.settings import Settings
+from pla_dagster.errors import InfrastructureError
+from pla_dagster.lake import quoting
+from pla_dagster.lake.links import plain_path
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+StartSpark = Callable[[dict[str, str]], "SparkSession"]
+
+SESSION_CONFIG = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.sources.partitionOverwriteMode": "static",
+    # delta-rs cannot read 9999-12-31 from Spark's default, INT96.
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+}
+"""These decide results, so no `spark_config` overrides them."""
+_CONNECT_SECONDS = 15
+_sessions: dict[str, "SparkSession"] = {}
+
+
+def _connect(url: str) -> "SparkSession":
+    from pyspark.sql.connect.client.retries import DefaultPolicy
+    from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+    session = ConnectSession.builder.remote(url).create()
+    # The client's own policy tries an absent server for ten minutes.
+    session.client.set_retry_policies([DefaultPolicy(max_retries=5, max_backoff=_CONNECT_SECONDS * 1000)])
+    return cast("SparkSession", session)
+
+
+def _start_embedded() -> "SparkSession":
+    # Sail's log would repeat errors that can quote a row's values.
+    os.environ["RUST_LOG"] = "off"
+    from pysail.spark import SparkConnectServer
+
+    server = SparkConnectServer(ip="127.0.0.1", port=0)
+    server.start(background=True)
+    session = _connect(f"sc://127.0.0.1:{server.listening_address[1]}")
+    atexit.register(server.stop)
+    atexit.register(session.stop)
+    return session
+
+
+def _start_plain_spark(config: dict[str, str]) -> "SparkSession":
+    from pyspark.sql import SparkSession
+
+    return SparkSession.builder.config(map=dict(config)).getOrCreate()
+
+
+class Engine:
+    def __init__(self, settings: Settings, start_spark: StartSpark | None = None) -> None:
+        self._settings = settings
+        self._start_spark = start_spark or _start_plain_spark
+
+    @property
+    def has_metastore(self) -> bool:
+        return self._settings.engine != "embedded"
+
+    @property
+    def spark(self) -> "SparkSession":
+        kind = self._settings.engine
+        if kind not in _sessions:
+            _sessions[kind] = self._start(kind)
+        return _sessions[kind]
+
+    def _start(self, kind: str) -> "SparkSession":
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        if kind == "spark":
+            from pla_dagster.lake.spark import spark_config
+
+            session = self._start_spark(spark_config(self._settings.spark_config) | SESSION_CONFIG)
+        else:
+            session = _start_embedded() if kind == "embedded" else _connect(kind)
+        # PySpark logs each failed query as JSON, with the values in its message.
+        for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            _silence(logger)
+        own = self._settings.spark_config if kind.startswith("sc://") else {}
+        try:
+            for key, value in {**own, **SESSION_CONFIG}.items():
+                session.conf.set(key, value)
+        except Exception as error:
+            if kind.startswith("sc://") and re.search("UNAVAILABLE|RETRIES_EXCEEDED", str(error)):
+                # What follows the address may be a token.
+                address = kind.removeprefix("sc://").partition("/")[0]
+                raise InfrastructureError(f"no Spark Connect server answers at {address}") from None
+            raise
+        return session
+
+    def path(self, location: str) -> str:
+        """A link on this machine is of no use to an engine that runs on others."""
+        master = self._settings.spark_config.get("spark.master", "local")
+        is_here = self._settings.engine == "embedded" or (
+            self._settings.engine == "spark" and master.startswith("local")
+        )
+        return plain_path(location) if is_here else location
+
+    def read(self, location: str, version: int | None = None) -> "DataFrame":
+        reader = self.spark.read.format("delta")
+        return (reader if version is None else reader.option("versionAsOf", version)).load(self.path(location))
+
+    def write(self, rows: "DataFrame", location: str, mode: str) -> None:
+        rows.write.format("delta").mode(mode).save(self.path(location))
+
+    def merge(self, rows: "DataFrame", location: str, clauses: str) -> None:
+        with self.views() as view:
+            target = f"delta.{quoting.name(self.path(location))}"
+            self.spark.sql(f"MERGE INTO {target} AS t USING {view(rows)} AS s {clauses}").collect()
+
+    @contextmanager
+    def views(self) -> Iterator[Callable[["DataFrame"], str]]:
+        """Gives DataFrames names for SQL, until the block ends."""
+
+        def view(rows: "DataFrame") -> str:
+            name = f"pla_{uuid.uuid4().hex}"
+            rows.createOrReplaceTempView(name)
+            cleanup.callback(self.spark.catalog.dropTempView, name)
+            return name
+
+        with ExitStack() as cleanup:
+            yield view
+
+    def register(self, schema: str, table: str, location: str) -> bool:
+        """Gives a table a name in the metastore. False if another table has that name."""
+        full = f"{quoting.name(schema)}.{quoting.name(table)}"
+        self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {quoting.name(schema)}").collect()
+        self.spark.sql(f"CREATE TABLE IF NOT EXISTS {full} USING delta LOCATION {quoting.text(location)}").collect()
+        named, meant = (
+            self.spark.sql(f"DESCRIBE DETAIL {name}").select("id").first()
+            for name in (full, f"delta.{quoting.name(self.path(location))}")
+        )
+        return named == meant
+
+
+def _silence(name: str) -> None:
+    from pyspark.logger import PySparkLogger
+
+    PySparkLogger.getLogger(name).setLevel(logging.CRITICAL + 1)

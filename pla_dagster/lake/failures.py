@@ -1,0 +1,100 @@
+"""Sorts what engines and libraries raise into the three kinds of failure, without the values that they quote."""
+
+import base64
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from pla_dagster.errors import InfrastructureError, InvalidError, PlaError, ViolationError
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+T = TypeVar("T")
+
+_KINDS = {kind.exit_status: kind for kind in (ViolationError, InvalidError, InfrastructureError)}
+_CARRIED = re.compile(r"PLA([123]):([A-Za-z0-9+/=]+):ALP")
+_DATA_ERRORS = {
+    r"DIVIDE_BY_ZERO|REMAINDER_BY_ZERO|(?:divide|division|remainder) by zero": "a division by zero",
+    r"OVERFLOW|OUT_OF_RANGE|too large to store": "a number too large for its type",
+    r"CAST_INVALID_INPUT|Cast error|cannot cast|CANNOT_PARSE|Parser error|error parsing": "a value that cannot be cast",
+    r"INVALID_ARRAY_INDEX|index .*out of bounds": "an index outside an array",
+    r"SCALAR_SUBQUERY_TOO_MANY_ROWS|more than one row": "a subquery with more than one row",
+    r"USER_RAISED_EXCEPTION": "an error that the SQL raises",
+}
+_QUOTED = re.compile(r"""'.*'|".*"|\b[0-9A-Fa-f]{32,}\b""")
+
+
+@contextmanager
+def carried_through_engine() -> Iterator[None]:
+    """For code inside `mapInArrow`, whose exceptions reach the driver as text only."""
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001
+        known = classify(error)
+        payload = base64.b64encode(str(known).encode()).decode()
+        raise RuntimeError(f"PLA{known.exit_status}:{payload}:ALP") from None
+
+
+def _headline(error: BaseException) -> str:
+    lines = str(error).strip().splitlines() or [""]
+    # Py4J puts Java's own message on the second line.
+    return lines[1].removeprefix(": ") if lines[0].startswith("An error occurred while") and lines[1:] else lines[0]
+
+
+def classify(error: BaseException) -> PlaError:
+    if isinstance(error, PlaError):
+        return error
+    if carried := _CARRIED.search(str(error)):
+        return _KINDS[int(carried[1])](base64.b64decode(carried[2]).decode())
+    if isinstance(error, OSError) and error.strerror:
+        return InfrastructureError(f"{error.filename or 'the lake'}: {error.strerror}")
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "pla_dagster" in frame.filename]
+    where = f" (in {Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
+    return InfrastructureError(f"{type(error).__name__}: {_QUOTED.sub('…', _headline(error))[:400]}{where}")
+
+
+def guarded(action: Callable[[], T], sort: Callable[[Exception], PlaError] = classify) -> T:
+    """Raises the sorted failure with no chain behind it, because Dagster would log the chain."""
+    try:
+        return action()
+    except Exception as error:  # noqa: BLE001
+        failure = sort(error)
+    raise type(failure)(str(failure))
+
+
+def planned(what: str, build: Callable[[], "DataFrame"]) -> "DataFrame":
+    """Has the engine plan a user's SQL. No row has been read yet, so the engine's own words are safe to show."""
+
+    def plan() -> "DataFrame":
+        rows = build()
+        _ = rows.schema
+        return rows
+
+    def sort(error: Exception) -> PlaError:
+        if not re.search("Analysis|Parse|IllegalArgument|Unsupported|SparkRuntime", type(error).__name__):
+            return classify(error)
+        reason = re.sub(r"`?pla_[0-9a-f]{32}`?\.?| SQLSTATE.*", "", _headline(error))
+        return InvalidError(f"{what}: {reason[:600]}")
+
+    return guarded(plan, sort)
+
+
+def evaluated(what: str, action: Callable[[], T]) -> T:
+    """For running a user's SQL over rows, where an error in the data is a violation and not an outage."""
+
+    def sort(error: Exception) -> PlaError:
+        if not isinstance(error, PlaError | OSError):
+            # A stack trace names classes of every kind, so only the messages count.
+            messages = "\n".join(line for line in str(error).splitlines() if not line.lstrip().startswith("at "))
+            for pattern, meaning in _DATA_ERRORS.items():
+                if re.search(pattern, messages.replace("StackOverflow", ""), re.I):
+                    return ViolationError(f"{what} met {meaning}")
+            if re.search(r"SQLSTATE: 22|Execution error|Invalid argument error|Compute error", messages):
+                return ViolationError(f"{what} met a value that one of its functions does not accept")
+        return classify(error)
+
+    return guarded(action, sort)

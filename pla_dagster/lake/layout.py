@@ -1,0 +1,71 @@
+"""Where everything lies under the lake's root, and the version of that layout."""
+
+import json
+import os
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from pla_dagster.contract.table import TableRef
+from pla_dagster.errors import InvalidError
+
+FORMAT_VERSION = 1
+LEDGER = TableRef("copper", "_contract_metadata")
+STORED_ZONES = ("bronze", "copper", "quarantine", "silver", "gold")
+
+
+@dataclass(frozen=True)
+class Lake:
+    root: str
+
+    def table(self, ref: TableRef) -> str:
+        return f"{self.root}/{ref.zone}/{ref.name}"
+
+    def export(self, ref: TableRef) -> str:
+        return f"{self.root}/exports/{ref.zone}/{ref.name}"
+
+    def private(self, path: str) -> str:
+        return f"{self.root}/_pla/{path}"
+
+    def commit_record(self, name: str) -> str:
+        return self.private(f"commits/{name}")
+
+    def holds_files(self, location: str) -> bool:
+        return any(path.is_file() for path in Path(location).rglob("*"))
+
+    def remove(self, location: str) -> None:
+        if Path(location).exists():
+            shutil.rmtree(location)
+
+    def settle(self, path: str, content: str, mode: int = 0o644) -> str:
+        """The content of a private file, which the first of any number of writers decides."""
+        file = Path(self.private(path))
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft = file.with_name(f".{uuid.uuid4().hex}")
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, mode), "w") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            try:
+                os.link(draft, file)
+            except FileExistsError:
+                pass
+            finally:
+                draft.unlink()
+        return file.read_text()
+
+
+def open_lake(root: str, *, create: bool = False) -> Lake:
+    if "://" in root:
+        raise InvalidError("the lake's root must be a folder on a disk; object stores are not supported")
+    lake = Lake(root)
+    if create or Path(lake.private("format.json")).exists():
+        found = json.loads(lake.settle("format.json", json.dumps({"format_version": FORMAT_VERSION})))
+        if found["format_version"] > FORMAT_VERSION:
+            raise InvalidError(
+                f"the lake at {root} has format {found['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade pla"
+            )
+    return lake

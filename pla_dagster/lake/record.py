@@ -1,0 +1,108 @@
+"""The commit record: one row for every finished write. What it does not name never happened."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from pla_dagster.lake import delta
+from pla_dagster.lake.layout import Lake
+from pla_dagster.lake.schemas import from_arrow
+
+Action = Literal["replace", "append", "change", "upkeep", "drop", "note"]
+"""The first three change a table's rows. Upkeep moves only its version; a note, nothing."""
+_WRITES = ("replace", "append", "change")
+
+_SCHEMA = pa.schema(
+    [
+        ("seq", pa.int64()),
+        ("committed_at", pa.timestamp("us", "UTC")),
+        ("target", pa.string()),
+        ("action", pa.string()),
+        ("version", pa.int64()),
+        ("row_count", pa.int64()),
+        ("data_hash", pa.string()),
+        ("inputs_json", pa.string()),
+        ("detail_json", pa.string()),
+    ]
+)
+Pin = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Commit:
+    seq: int
+    committed_at: datetime
+    target: str
+    """A zone of the contract, or something made from one, like `silver:export`."""
+    action: Action
+    version: int | None
+    row_count: int | None
+    data_hash: str | None
+    inputs_json: str
+    detail_json: str
+
+    @property
+    def pin(self) -> Pin:
+        """Names this write among a dependant's inputs. The time tells it from one of a table that was made anew."""
+        return {"seq": self.seq, "version": self.version, "at": self.committed_at.isoformat()}
+
+    @cached_property
+    def inputs(self) -> dict[str, Pin]:
+        return dict(json.loads(self.inputs_json))
+
+    @cached_property
+    def detail(self) -> dict[str, Any]:
+        return dict(json.loads(self.detail_json))
+
+
+class Record:
+    """One contract's commits. Each contract has a record of its own, so writers never meet and reads stay small."""
+
+    def __init__(self, lake: Lake, name: str) -> None:
+        self._location = lake.commit_record(name)
+        self._table = delta.find_table(self._location)
+        rows = delta.query(self._table).to_pylist() if self._table else []
+        self.commits = sorted((Commit(**row) for row in rows), key=lambda commit: commit.seq)
+
+    @property
+    def exists(self) -> bool:
+        return self._table is not None
+
+    def create(self) -> None:
+        self._table = delta.create(self._location, from_arrow(_SCHEMA))
+
+    def append(self, commits: Iterable[Commit]) -> None:
+        """All of them or none."""
+        if new := list(commits):
+            assert self._table is not None
+            delta.append_rows(self._table, pa.Table.from_pylist([asdict(commit) for commit in new], _SCHEMA))
+            self.commits += new
+
+    def of(self, target: str) -> list[Commit]:
+        return [commit for commit in self.commits if commit.target == target]
+
+    def _last(self, target: str, actions: tuple[str, ...]) -> Commit | None:
+        for commit in reversed(self.commits):
+            if commit.target == target and commit.action in (*actions, "drop"):
+                return None if commit.action == "drop" else commit
+        return None
+
+    def current(self, target: str) -> Commit | None:
+        """Names the version that readers open."""
+        return self._last(target, (*_WRITES, "upkeep"))
+
+    def written(self, target: str) -> Commit | None:
+        """The last change to the table's rows."""
+        return self._last(target, _WRITES)
+
+    def noted(self, target: str) -> Commit | None:
+        return self._last(target, ("note",))
+
+    def only_appended(self, target: str, since: Pin) -> bool:
+        later = [commit for commit in self.of(target) if commit.seq > since["seq"]]
+        return all(commit.action in ("append", "upkeep", "note") for commit in later)

@@ -1,0 +1,127 @@
+"""What Apache Spark needs before it starts: Java, Delta's jars and a configuration."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import pyspark
+
+from pla_dagster.errors import InfrastructureError, InvalidError
+from pla_dagster.lake.links import plain_path, scratch_folder
+
+_DELTA = "4.4.1"
+# delta-spark's other dependencies are jars that PySpark already holds.
+_JARS = (
+    *(("io.delta", name, _DELTA) for name in ("delta-spark_4.2_2.13", "delta-storage")),
+    *(("io.delta", f"delta-kernel-{name}", _DELTA) for name in ("api", "defaults", "unitycatalog")),
+    *(("io.unitycatalog", f"unitycatalog-{name}", "0.6.0") for name in ("client", "hadoop")),
+)
+_IVY_SETTINGS = (
+    '<ivysettings><settings defaultResolver="central"/>'
+    '<resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>'
+)
+_OLDEST_JAVA = 17
+_INSTALL_JAVA = (
+    "install Java 17 or 21 (`apt install default-jre-headless`, `brew install openjdk@17`) and put it on PATH or "
+    "in JAVA_HOME, or use the engine that needs none: PLA_ENGINE=embedded"
+)
+
+
+def find_java() -> str:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr if java else ""
+    version = re.search(r'version "([0-9]+)', answer)
+    if not java or not version:
+        where = f"JAVA_HOME ({home}) holds none" if home else "none was found"
+        raise InvalidError(f"Spark needs Java, and {where}; {_INSTALL_JAVA}")
+    if int(version[1]) < _OLDEST_JAVA:
+        raise InvalidError(f"Spark needs Java {_OLDEST_JAVA} or later, and {java} is older; {_INSTALL_JAVA}")
+    return java
+
+
+def _fetch_jars(java: str, folder: Path) -> None:
+    logging.getLogger("pla").info("fetching Delta's jars from Maven Central, once (13 MB)")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    ivy = next(Path(pyspark.__file__).with_name("jars").glob("ivy-*.jar"))
+    wanted = "".join(
+        f'<dependency org="{group}" name="{name}" rev="{version}" conf="default->master"/>'
+        for group, name, version in _JARS
+    )
+    info = '<info organisation="pla" module="pla"/>'
+    module = f'<ivy-module version="2.0">{info}<dependencies>{wanted}</dependencies></ivy-module>'
+    with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+        Path(work, "settings.xml").write_text(_IVY_SETTINGS)
+        Path(work, "ivy.xml").write_text(module)
+        options = [
+            "-settings",
+            "settings.xml",
+            "-ivy",
+            "ivy.xml",
+            "-cache",
+            "cache",
+            "-retrieve",
+            "jars/[artifact].[ext]",
+        ]
+        command = [java, "-cp", plain_path(str(ivy.parent)) + f"/{ivy.name}", "org.apache.ivy.Main", *options]
+        subprocess.run(command, cwd=plain_path(work), capture_output=True, check=False)
+        if len(list(Path(work).glob("jars/*.jar"))) != len(_JARS):
+            raise InfrastructureError(
+                "Delta's jars could not be fetched from Maven Central; check the network, or name your own copies in "
+                "`spark_config` (spark.jars or spark.jars.packages) in contracts/platform.yaml"
+            )
+        try:
+            Path(work, "jars").rename(folder)
+        except OSError:
+            # Another process may have fetched them meanwhile.
+            if not folder.is_dir():
+                raise
+
+
+def delta_jars(java: str) -> list[str]:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pla", f"delta-{_DELTA}")
+    if not folder.is_dir():
+        _fetch_jars(java, folder)
+    return sorted(f"{plain_path(str(folder))}/{jar.name}" for jar in folder.glob("*.jar"))
+
+
+def spark_config(own: Mapping[str, str]) -> dict[str, str]:
+    """The configuration to start with. Also sets the variables that Spark's launcher reads."""
+    java, scratch = find_java(), scratch_folder()
+    # A failed task is logged with the value that it failed on.
+    (scratch / "log4j2.properties").write_text("rootLogger.level = off\n")
+    config = {
+        "spark.app.name": "pla",
+        "spark.master": "local[*]",
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={scratch}/log4j2.properties",
+        "spark.driver.memory": "4g",
+        # The UI shows query plans, and Copper's plan holds the hash key.
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+    }
+    is_local = own.get("spark.master", "local").startswith("local")
+    if not own.keys() & {"spark.jars", "spark.jars.packages"}:
+        jars = delta_jars(java)
+        config |= {"spark.driver.extraClassPath": os.pathsep.join(jars)} if is_local else {"spark.jars": ",".join(jars)}
+    if is_local:
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        config |= {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.sql.warehouse.dir": str(scratch / "warehouse"),
+            "spark.sql.shuffle.partitions": str(os.cpu_count() or 2),
+            "spark.databricks.delta.snapshotPartitions": "1",
+        }
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    # Spark's shell scripts break on a space in their own path.
+    os.environ.setdefault("SPARK_HOME", plain_path(str(Path(pyspark.__file__).parent)))
+    return config | dict(own)

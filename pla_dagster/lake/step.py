@@ -1,0 +1,143 @@
+"""A step: the contract's lock, a clean start, writes, and one commit that makes them all count."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from pla_dagster.contract.scalars import Classification
+from pla_dagster.contract.table import TableRef
+from pla_dagster.errors import InfrastructureError, InvalidError
+from pla_dagster.lake import delta, quoting
+from pla_dagster.lake.engine import Engine
+from pla_dagster.lake.layout import STORED_ZONES, Lake
+from pla_dagster.lake.locks import locked
+from pla_dagster.lake.record import Action, Commit, Pin, Record
+from pla_dagster.lake.schemas import DeltaField, classified, type_name
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+class Step:
+    """delta-rs defines each table and the engine fills it: the one way of writing that both engines accept."""
+
+    def __init__(self, lake: Lake, name: str, engine: Engine) -> None:
+        self.lake, self.name, self.engine = lake, name, engine
+        self.record = Record(lake, name)
+        self._staged: list[Commit] = []
+
+    def location(self, zone: str) -> str:
+        return self.lake.table(TableRef(zone, self.name))
+
+    def read(self, zone: str) -> "DataFrame":
+        """The recorded version, whatever this step has written since."""
+        current = self.record.current(zone)
+        assert current is not None
+        return self.engine.read(self.location(zone), current.version)
+
+    def fields(self, zone: str) -> list[DeltaField]:
+        return delta.fields_of(delta.open_table(self.location(zone)))
+
+    def _fitted(self, zone: str, rows: "DataFrame") -> "DataFrame":
+        types = {field["name"]: quoting.sql_type(type_name(field["type"])) for field in self.fields(zone)}
+        return rows.selectExpr(*(f"CAST({quoting.name(n)} AS {t}) AS {quoting.name(n)}" for n, t in types.items()))
+
+    def define(
+        self,
+        zone: str,
+        rows: "DataFrame",
+        classifications: Mapping[str, Classification],
+        partitions: Sequence[str] = (),
+    ) -> None:
+        delta.define(self.location(zone), classified(rows.schema.jsonValue()["fields"], classifications), partitions)
+
+    def overwrite(self, zone: str, rows: "DataFrame") -> None:
+        self.engine.write(self._fitted(zone, rows), self.location(zone), "overwrite")
+
+    def append(self, zone: str, rows: "DataFrame") -> None:
+        self.engine.write(self._fitted(zone, rows), self.location(zone), "append")
+
+    def merge(self, zone: str, rows: "DataFrame", clauses: str) -> None:
+        """`clauses` start at ON, and call the table `t` and the rows `s`."""
+        self.engine.merge(self._fitted(zone, rows), self.location(zone), clauses)
+
+    def delete(self, zone: str, predicate: str | None = None) -> int:
+        """The predicate stays in Delta's log, so it may name technical columns only."""
+        table = delta.open_table(self.location(zone))
+        before = delta.row_count(table)
+        if before:
+            table.delete(predicate)
+        return before - delta.row_count(table)
+
+    def stage(
+        self,
+        target: str,
+        action: Action,
+        *,
+        data_hash: str | None = None,
+        inputs: Mapping[str, Pin] | None = None,
+        detail: Mapping[str, Any] | None = None,
+    ) -> Commit:
+        """Notes a table as it stands now. Nothing counts until `commit`."""
+        table = None if action in ("note", "drop") else delta.open_table(self.location(target))
+        staged = Commit(
+            seq=len(self.record.commits) + len(self._staged) + 1,
+            committed_at=datetime.now(UTC),
+            target=target,
+            action=action,
+            version=table.version() if table else None,
+            row_count=delta.row_count(table) if table else None,
+            data_hash=data_hash,
+            inputs_json=json.dumps(inputs or {}),
+            detail_json=json.dumps(detail or {}),
+        )
+        self._staged.append(staged)
+        return staged
+
+    def commit(self) -> None:
+        staged, self._staged = self._staged, []
+        self.record.append(staged)
+
+    def take_back(self) -> None:
+        """Returns every table of the contract to its recorded state."""
+        self._staged = []
+        for zone in STORED_ZONES:
+            recorded, table = self.record.current(zone), delta.find_table(self.location(zone))
+            if recorded is None:
+                self.lake.remove(self.location(zone))
+            elif table is None and zone != "bronze":
+                logging.getLogger("pla").warning("%s.%s is gone from the lake, and will be rebuilt", zone, self.name)
+                self.stage(zone, "drop")
+            elif table is None or table.version() < (recorded.version or 0):
+                raise InfrastructureError(
+                    f"{self.location(zone)} lacks its recorded version {recorded.version}; restore it from a backup"
+                )
+            elif table.version() != recorded.version:
+                logging.getLogger("pla").info("%s.%s: taking back a write that never finished", zone, self.name)
+                table.restore(recorded.version or 0)
+                self.stage(zone, "upkeep")
+        self.commit()
+
+
+def _start_record(step: Step) -> None:
+    # The record comes before any table, so a table without one is somebody's data, not an unfinished write.
+    for zone in STORED_ZONES:
+        if step.lake.holds_files(step.location(zone)):
+            raise InvalidError(
+                f"{step.location(zone)} exists, but the lake has no commit record for {step.name}; "
+                f"restore {step.lake.commit_record(step.name)}, or move the table away"
+            )
+    step.record.create()
+
+
+@contextmanager
+def open_step(lake: Lake, name: str, engine: Engine) -> Iterator[Step]:
+    with locked(lake, name):
+        step = Step(lake, name, engine)
+        if not step.record.exists:
+            _start_record(step)
+        step.take_back()
+        yield step

@@ -1,0 +1,104 @@
+"""What Bronze holds, as the commit record tells it: batches, their pieces, and which of those still count."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from pla_dagster.lake import quoting
+from pla_dagster.lake.record import Record
+
+
+class Stored(BaseModel):
+    """Part of the lake's format: a field may be added with a default, never renamed or removed."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class LandedColumn(Stored):
+    header: str
+    column: str
+    type: str
+
+
+class LandedPiece(Stored):
+    name: str
+    origin: str
+    """The file, whose next version replaces all of its pieces."""
+    columns: tuple[LandedColumn, ...]
+    detected: dict[str, str] = {}
+
+
+class LandedFile(Stored):
+    name: str
+    stamp: str
+    content_hash: str
+
+
+class Batch(Stored):
+    number: int
+    loaded_at: datetime
+    format: str
+    snapshot: bool
+    """A full load, which supersedes all batches before it."""
+    data_hash: str
+    rows: int
+    pieces: tuple[LandedPiece, ...]
+    files: tuple[LandedFile, ...] = ()
+
+
+class PieceId(NamedTuple):
+    batch: int
+    piece: int
+
+    def __str__(self) -> str:
+        return f"{self.batch}:{self.piece}"
+
+
+def load_batches(record: Record) -> list[Batch]:
+    return [Batch(**commit.detail["batch"]) for commit in record.of("bronze") if "batch" in commit.detail]
+
+
+def since_snapshot(batches: Sequence[Batch]) -> Sequence[Batch]:
+    start = max((index for index, batch in enumerate(batches) if batch.snapshot), default=0)
+    return batches[start:]
+
+
+def live_pieces(batches: Sequence[Batch]) -> dict[PieceId, LandedPiece]:
+    """In order of arrival, without those that a later snapshot or a later version of their file supersedes."""
+    batches = since_snapshot(batches)
+    newest = {file.name: batch.number for batch in batches for file in batch.files}
+    return {
+        PieceId(batch.number, index): piece
+        for batch in batches
+        for index, piece in enumerate(batch.pieces)
+        if newest.get(piece.origin, batch.number) == batch.number
+    }
+
+
+def _ranges(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    ranges: list[tuple[int, int]] = []
+    for number in sorted(numbers):
+        if ranges and ranges[-1][1] == number - 1:
+            ranges[-1] = (ranges[-1][0], number)
+        else:
+            ranges.append((number, number))
+    return ranges
+
+
+def rows_of(pieces: Iterable[PieceId]) -> str:
+    """A predicate for the rows of these pieces, which stays short for thousands of batches."""
+    by_batch: dict[int, list[int]] = defaultdict(list)
+    for batch, piece in pieces:
+        by_batch[batch].append(piece)
+    by_range: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for batch, numbers in by_batch.items():
+        for piece_range in _ranges(numbers):
+            by_range[piece_range].append(batch)
+    return quoting.any_of(
+        f"_batch BETWEEN {first} AND {last} AND _piece BETWEEN {low} AND {high}"
+        for (low, high), numbers in by_range.items()
+        for first, last in _ranges(numbers)
+    )

@@ -1,0 +1,1 @@
+"""The spellings that each type accepts, as SQL that gives one answer on every engine."""

@@ -1,0 +1,91 @@
+"""Dates and timestamps from text. Every spelling is rewritten as ISO 8601, the one that all engines read alike."""
+
+from dataclasses import dataclass
+
+from pla_dagster.contract.date_formats import MONTH_NAMES, OFFSET, DateLayout
+from pla_dagster.lake.quoting import text
+from pla_dagster.zones.projection import Projection
+
+_ISO_OFFSET = "(?:Z|[+-](?:0[0-9]|1[0-4]):[0-5][0-9])"
+_ISO_TIME = "[T ](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:[.][0-9]{1,9})?"
+_YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
+ISO = rf"\A{_YEAR}-[0-9]{{2}}-[0-9]{{2}}(?:{_ISO_TIME}{_ISO_OFFSET}?)?\z"
+_MIDNIGHT = rf"\A.{{10}}(?:[T ]00:00:00(?:[.]0+)?{_ISO_OFFSET}?)?\z"
+
+_TIME = (
+    r"(?:(?:[Tt]|,? +)([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,]([0-9]{1,9}))?)?"
+    rf"(?:[ \x{{a0}}\x{{202f}}]?([AaPp][Mm]))? ?({OFFSET})?)?\z"
+)
+_TIME_PARTS = ("hour", "minute", "second", "fraction", "half", "offset")
+_NUMERIC = r"\A([0-9]{1,2})[/.-]([0-9]{1,2})[/.-]([0-9]{4})"
+
+
+def _layout(regex: str, *parts: str) -> DateLayout:
+    return DateLayout(regex + _TIME, (*parts, *_TIME_PARTS))
+
+
+DAY_FIRST = _layout(_NUMERIC, "day", "month", "year")
+MONTH_FIRST = _layout(_NUMERIC, "month", "day", "year")
+UNAMBIGUOUS = (
+    _layout(r"\A([0-9]{4})[/.-]([0-9]{1,2})[/.-]([0-9]{1,2})", "year", "month", "day"),
+    _layout(r"\A((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})", "year", "month", "day"),
+    _layout(r"\A([0-9]{1,2})[ /-]([A-Za-z]{3,9})[ /-]([0-9]{4})", "day", "month_name", "year"),
+    _layout(r"\A([A-Za-z]{3,9}) ([0-9]{1,2}),? ([0-9]{4})", "month_name", "day", "year"),
+)
+_LONG_MONTHS = "january|february|march|april|june|july|august|sept|september|october|november|december"
+
+
+@dataclass(frozen=True)
+class DateStyle:
+    layouts: tuple[DateLayout, ...] = ()
+    """Tried in order, before ISO 8601."""
+    timezone: str = "UTC"
+
+
+def _as_iso(value: str, layout: DateLayout) -> str:
+    def part(name: str) -> str:
+        if name not in layout.parts:
+            return "''"
+        return f"regexp_extract({value}, {text(layout.regex)}, {layout.parts.index(name) + 1})"
+
+    def two_digits(number: str) -> str:
+        return f"lpad(CAST({number} AS string), 2, '0')"
+
+    year, month = part("year"), part("month")
+    if "short_year" in layout.parts:
+        # POSIX's rule: 69 to 99 are the last century.
+        year = f"concat(CASE WHEN {part('short_year')} >= '69' THEN '19' ELSE '20' END, {part('short_year')})"
+    if "month_name" in layout.parts:
+        name, known = f"lower({part('month_name')})", text(f"^(?:{'|'.join(MONTH_NAMES)}|{_LONG_MONTHS})$")
+        number = f"(instr({text(' '.join(MONTH_NAMES))}, substr({name}, 1, 3)) + 3) div 4"
+        month = f"CASE WHEN {name} RLIKE {known} THEN {number} END"
+    hour = part("clock_hour" if "clock_hour" in layout.parts else "hour")
+    if "half" in layout.parts:
+        clock, half = f"try_cast({hour} AS int)", f"lower({part('half')})"
+        hour = (
+            f"CASE WHEN {half} = '' THEN {hour} WHEN {clock} BETWEEN 1 AND 12"
+            f" THEN CAST({clock} % 12 + CASE WHEN {half} = 'pm' THEN 12 ELSE 0 END AS string) END"
+        )
+    offset = f"replace(upper({part('offset')}), 'UTC', 'Z')"
+    for short, full in (("^(...)$", "$1:00"), ("^(...)(..)$", "$1:$2")):
+        offset = f"regexp_replace({offset}, {text(short)}, {text(full)})"
+    day = f"{year}, '-', {two_digits(month)}, '-', {two_digits(part('day'))}"
+    time = f"{two_digits(hour)}, ':', {two_digits(part('minute'))}, ':', {two_digits(part('second'))}"
+    return f"concat({day}, ' ', {time}, '.', rpad({part('fraction')}, 6, '0'), {offset})"
+
+
+def parse_moment(projection: Projection, value: str, datatype: str, style: DateStyle, is_typed: str | None) -> str:
+    """Null where the text is no date, or a date column would lose a time of day."""
+    if style.layouts:
+        cases = [f"WHEN {is_typed} THEN {value}"] if is_typed else []
+        cases += [f"WHEN {value} RLIKE {text(each.regex)} THEN {_as_iso(value, each)}" for each in style.layouts]
+        value = projection.let(f"CASE {' '.join(cases)} ELSE {value} END")
+    if datatype == "date":
+        is_date = f"{value} RLIKE {text(ISO)} AND (length({value}) = 10 OR {value} RLIKE {text(_MIDNIGHT)})"
+        return f"CASE WHEN {is_date} THEN try_cast(substr({value}, 1, 10) AS date) END"
+    moment = f"CASE WHEN {value} RLIKE {text(ISO)} THEN try_cast({value} AS timestamp) END"
+    if style.timezone == "UTC":
+        return moment
+    moment, has_offset = projection.let(moment), text(rf"{_ISO_OFFSET}\z")
+    local = f"CAST(to_utc_timestamp({moment}, {text(style.timezone)}) AS timestamp)"
+    return f"CASE WHEN {value} RLIKE {has_offset} THEN {moment} ELSE {local} END"

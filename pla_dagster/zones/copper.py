@@ -1,0 +1,148 @@
+"""Copper: judge the pending batches, quarantine what is rejected, and publish only on a pass."""
+
+from datetime import UTC, datetime
+
+from pla_dagster.contract.columns import ARRIVAL
+from pla_dagster.contract.table import Table
+from pla_dagster.errors import InvalidError
+from pla_dagster.lake import ledger
+from pla_dagster.lake.record import Commit
+from pla_dagster.lake.step import Step
+from pla_dagster.zones.assessment import Assessment, assess
+from pla_dagster.zones.batches import rows_of
+from pla_dagster.zones.copper_checks import check_results, failure_message
+from pla_dagster.zones.judging import good_rows, rejected_rows
+from pla_dagster.zones.protection import HashKey, hash_key
+from pla_dagster.zones.protocol import Accounting, Outcome, Report, Request
+from pla_dagster.zones.reports import counted, report
+from pla_dagster.zones.verdicts import History, LedgerRow, Verdict, Work, find_work
+
+
+def _write_quarantine(step: Step, table: Table, work: Work, found: Assessment, run_seq: int) -> Commit | None:
+    rejected = rejected_rows(found.judged, table, found.rules, run_seq)
+    if work.rebuild:
+        step.define("quarantine", rejected, {field.name: field.classification for field in table.fields})
+        step.delete("quarantine")
+    else:
+        withdrawn = rows_of(work.withdrawn if found.passed else [])
+        removed = step.delete("quarantine", f"_batch >= {work.batches[0].number} OR {withdrawn}")
+        if not removed and not found.rejected:
+            return step.record.current("quarantine")
+    if found.rejected:
+        step.append("quarantine", rejected)
+    return step.stage("quarantine", "replace" if work.rebuild else "change", data_hash=table.data_hash("copper"))
+
+
+def _publish(step: Step, table: Table, work: Work, found: Assessment, run_seq: int) -> Commit | None:
+    good = good_rows(found.judged, table, found.rules, run_seq)
+    withdrawn = 0
+    if work.rebuild:
+        step.define("copper", good, {field.name: field.classification for field in table.fields})
+        step.overwrite("copper", good)
+    else:
+        withdrawn = step.delete("copper", rows_of(work.withdrawn)) if work.withdrawn else 0
+        if found.rows > found.rejected:
+            step.append("copper", good)
+        elif not withdrawn:
+            return step.record.current("copper")
+    bronze = step.record.written("bronze")
+    assert bronze is not None
+    return step.stage(
+        "copper",
+        "replace" if work.rebuild else "change" if withdrawn else "append",
+        data_hash=table.data_hash("copper"),
+        inputs={f"bronze.{table.name}": bronze.pin},
+        detail={"run_seq": run_seq},
+    )
+
+
+def _decide(step: Step, table: Table, work: Work, found: Assessment, key: HashKey | None, run_seq: int) -> Verdict:
+    quarantine = _write_quarantine(step, table, work, found, run_seq)
+    copper = _publish(step, table, work, found, run_seq) if found.passed else None
+    bronze, read = step.record.current("bronze"), sum(batch.rows for batch in work.batches)
+    judged = read if found.schema_errors else found.rows
+    row = LedgerRow(
+        run_seq=run_seq,
+        contract_name=table.contract_name,
+        contract_version=table.contract_version,
+        table_name=table.name,
+        status="PASSED" if found.passed else "FAILED",
+        enforced_at=datetime.now(UTC),
+        row_count=read,
+        violation_count=found.rejected,
+        published_count=judged - found.rejected if found.passed else 0,
+        superseded_count=read - judged,
+        deleted_count=0,
+        withheld_count=0 if found.passed else judged - found.rejected,
+        first_batch=work.batches[0].number,
+        last_batch=work.batches[-1].number,
+        bronze_version=bronze.version if bronze else None,
+        copper_version=copper.version if copper else None,
+        quarantine_version=quarantine.version if quarantine else None,
+        data_hash=table.data_hash("copper"),
+    )
+    verdict = Verdict(
+        ledger=row,
+        rebuild=work.rebuild,
+        key_fingerprint=key.fingerprint if key else None,
+        checks=check_results(table, found),
+        groups=tuple(found.groups),
+        settled=found.spellings.settled,
+        inherited=found.spellings.inherited,
+    )
+    step.stage(ledger.VERDICT, "note", detail=verdict.model_dump(mode="json"))
+    step.commit()
+    ledger.catch_up(step.lake, step.name, step.record)
+    return verdict
+
+
+def _first_rejected(step: Step, run_seq: int) -> str | None:
+    rows = step.read("quarantine").where(f"_run_seq = {run_seq}").orderBy(*ARRIVAL).select("_file", "_position")
+    return next((f"{file}:{position}" for file, position in rows.limit(1).collect()), None)
+
+
+def _report(step: Step, outcome: Outcome, message: str, verdict: Verdict) -> Report:
+    row = verdict.ledger
+    return report(
+        step,
+        "copper",
+        outcome,
+        message,
+        accounting=Accounting() if outcome == "unchanged" else row.accounting,
+        checks=verdict.checks,
+        facts={
+            "run_seq": row.run_seq,
+            "status": row.status,
+            "enforced_at": row.enforced_at.isoformat(timespec="seconds"),
+        },
+        warnings=tuple(
+            line
+            for check in verdict.checks
+            if check.name == "drift" and not check.passed and outcome != "unchanged"
+            for line in check.message.splitlines()
+        ),
+    )
+
+
+def run_copper(step: Step, request: Request) -> Report:
+    table, history = request.table, History.of(step.record)
+    for field in table.fields:
+        if field.checked_against:
+            raise InvalidError(
+                f"{table.contract_file}: '{field.name}' sets {field.checked_against[0]}, but has no list; "
+                "remove the key, or use `allowed_values`"
+            )
+    if not history.batches:
+        return report(step, "copper", "skipped", "Bronze has no batch yet")
+    last_run_seq = ledger.catch_up(step.lake, step.name, step.record)
+    key = hash_key(request.settings, step.lake, table)
+    work = find_work(history, table, key.fingerprint if key else None)
+    if work is None:
+        return _report(step, "unchanged", "no new batch to judge", history.verdicts[-1])
+    found = assess(step, table, history, work, key)
+    verdict = _decide(step, table, work, found, key, last_run_seq + 1)
+    if not verdict.passed:
+        first = _first_rejected(step, verdict.ledger.run_seq) if found.rejected else None
+        return _report(step, "failed", failure_message(table, found, first), verdict)
+    message = f"PASSED: {counted(verdict.ledger.published_count, 'row')} published, {found.rejected:,} quarantined"
+    return _report(step, "written", message, verdict)

@@ -1,0 +1,81 @@
+"""Gold: the domain's product. Silver's rows, or the contract's SQL over any contracts' tables."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from pla_dagster.contract.columns import default_gold_columns, visible_to_sql
+from pla_dagster.contract.table import Column, Table, TableRef
+from pla_dagster.errors import InvalidError
+from pla_dagster.lake import quoting
+from pla_dagster.lake.failures import evaluated, planned
+from pla_dagster.lake.record import Pin
+from pla_dagster.lake.step import Step
+from pla_dagster.zones.protocol import Report, Request
+from pla_dagster.zones.reading import Snapshot
+from pla_dagster.zones.reports import counted, report
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+def unseen_pins(snapshot: Snapshot, table: Table) -> dict[str, Pin] | None:
+    """The inputs as they are now, if all exist and Gold has not been built from them."""
+    commits = {str(ref): snapshot.written(ref) for ref in table.gold_inputs}
+    pins = {name: commit.pin for name, commit in commits.items() if commit}
+    built = snapshot.written(TableRef("gold", table.name))
+    is_built = built is not None and (built.data_hash, built.inputs) == (table.data_hash("gold"), pins)
+    return None if is_built or len(pins) < len(commits) else pins
+
+
+def _only(rows: "DataFrame", columns: Sequence[Column]) -> "DataFrame":
+    return rows.selectExpr(*(f"{quoting.name(column.name)} AS {quoting.name(column.name)}" for column in columns))
+
+
+def _query(
+    step: Step, table: Table, sql: str, snapshot: Snapshot, view: Callable[["DataFrame"], str]
+) -> tuple["DataFrame", Sequence[Column]]:
+    # sqlglot is slow to import, and most contracts have no SQL.
+    from pla_dagster.contract.sql import SqlError, bind_tables, output_columns, technical_columns_in
+
+    named, what = technical_columns_in(sql), f"{table.file}: Gold's SQL"
+    schemas = {ref: visible_to_sql(snapshot.columns(ref), named) for ref in table.gold_inputs}
+    try:
+        columns = output_columns(sql, schemas)
+    except SqlError as error:
+        raise InvalidError(f"{what} does not fit its tables as they were last published: {error}") from None
+    views = {ref: view(_only(snapshot.rows(ref, step.engine), schemas[ref])) for ref in table.gold_inputs}
+    bound = bind_tables(sql, views.__getitem__)
+    return planned(what, lambda: _only(step.engine.spark.sql(bound), columns)), columns
+
+
+def _waiting(step: Step, request: Request, missing: Sequence[TableRef]) -> Report:
+    for ref in missing:
+        owner = request.related.get(ref.stored.name)
+        if ref.stored.name == step.name:
+            return report(step, "gold", "skipped", f"{ref} has not been built yet")
+        if owner and owner.source is None:
+            return report(step, "gold", "skipped", f"{ref} has no source in {request.settings.env}")
+    names = " ".join(dict.fromkeys(ref.stored.name for ref in missing))
+    raise InvalidError(f"gold.{step.name} reads {missing[0]}, which has never been built; run `pla run {names}` first")
+
+
+def run_gold(step: Step, request: Request) -> Report:
+    table = request.table
+    snapshot = Snapshot(step.lake, {**request.related, table.name: table})
+    if missing := [ref for ref in table.gold_inputs if snapshot.written(ref) is None]:
+        return _waiting(step, request, missing)
+    pins = unseen_pins(snapshot, table)
+    if pins is None:
+        return report(step, "gold", "unchanged", "no input has changed")
+    with step.engine.views() as view:
+        if table.gold_sql:
+            rows, columns = _query(step, table, table.gold_sql, snapshot, view)
+        else:
+            columns = default_gold_columns(table, snapshot.columns(table.gold_inputs[0]))
+            rows = _only(snapshot.rows(table.gold_inputs[0], step.engine), columns)
+        step.define("gold", rows, {column.name: column.classification for column in columns})
+        evaluated(f"Gold's SQL in {table.file}", lambda: step.overwrite("gold", rows))
+    written = step.stage("gold", "replace", data_hash=table.data_hash("gold"), inputs=pins)
+    step.commit()
+    inputs = ", ".join(f"{name} (version {pin['version']})" for name, pin in pins.items())
+    return report(step, "gold", "written", counted(written.row_count or 0, "row"), facts={"inputs": inputs})

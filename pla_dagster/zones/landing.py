@@ -1,0 +1,141 @@
+"""Lands a batch of pieces in Bronze: names their columns, and has the engine read them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+
+from pla_dagster.contract.names import column_name, match_key
+from pla_dagster.contract.table import BRONZE_LOAD_DATE, Table
+from pla_dagster.lake import delta
+from pla_dagster.lake.failures import carried_through_engine
+from pla_dagster.lake.schemas import DeltaField, arrow_type, delta_field, from_arrow, type_name
+from pla_dagster.lake.step import Step
+from pla_dagster.sources.piece import RECORD_FIELDS, Piece
+from pla_dagster.zones.batches import LandedColumn
+
+_BATCH_FIELDS = (
+    pa.field("_batch", pa.int64()),
+    pa.field("_piece", pa.int32()),
+    pa.field("_file", pa.string()),
+    pa.field("_loaded_at", pa.timestamp("us", "UTC")),
+)
+_MAX_TASKS = 256
+
+
+def _free_name(wanted: str, taken: set[str]) -> str:
+    numbered = (wanted if n == 1 else f"{wanted}_{n}" for n in range(1, len(taken) + 2))
+    return next(name for name in numbered if name not in taken)
+
+
+def _with_plain_names(datatype: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(datatype):
+        members: dict[str, pa.DataType] = {}
+        for member in datatype:
+            members[_free_name(column_name(member.name), set(members))] = _with_plain_names(member.type)
+        return pa.struct(members)
+    if pa.types.is_map(datatype):
+        return pa.map_(_with_plain_names(datatype.key_type), _with_plain_names(datatype.item_type))
+    return pa.list_(_with_plain_names(datatype.value_type)) if pa.types.is_list(datatype) else datatype
+
+
+def name_columns(piece: Piece, fields: list[DeltaField]) -> tuple[LandedColumn, ...]:
+    """Finds each header's column among Bronze's fields, and adds those that are missing.
+
+    A header that comes with another type gets a column of its own, because Bronze converts nothing.
+    """
+    types = from_arrow(pa.field(f"c{n}", _with_plain_names(column.type)) for n, column in enumerate(piece.columns))
+    alike: dict[str, list[DeltaField]] = {}
+    for field in fields:
+        if "source_name" in field["metadata"]:
+            alike.setdefault(match_key(_header_of(field)), []).append(field)
+    taken, landed = {BRONZE_LOAD_DATE, *(field["name"] for field in fields)}, []
+    for column, typed in zip(piece.columns, types, strict=True):
+        free = alike.get(match_key(column.header), [])
+        fitting = [field for field in free if field["type"] == typed["type"]]
+        if fitting:
+            field = min(fitting, key=lambda each: _header_of(each) != column.header)
+            free.remove(field)
+        else:
+            name = _free_name(column_name(column.header)[:200], taken)
+            field = delta_field(name, typed["type"], {"source_name": column.header})
+            fields.append(field)
+            taken.add(name)
+        landed.append(LandedColumn(header=column.header, column=field["name"], type=type_name(field["type"])))
+    return tuple(landed)
+
+
+def _header_of(field: DeltaField) -> str:
+    return str(field["metadata"]["source_name"])
+
+
+def bronze_fields(step: Step, table: Table) -> list[DeltaField]:
+    fields = step.fields("bronze") if step.record.current("bronze") else from_arrow([*_BATCH_FIELDS, *RECORD_FIELDS])
+    if table.bronze_load_date and all(field["name"] != BRONZE_LOAD_DATE for field in fields):
+        fields.append(delta_field(BRONZE_LOAD_DATE, "date"))
+    return fields
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Runs on the engine's workers: piece numbers in, Bronze's rows out."""
+
+    pieces: Sequence[tuple[Piece, tuple[str, ...]]]
+    schema: pa.Schema
+    batch: int
+    loaded_at: datetime
+
+    def read(self, tasks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        with carried_through_engine():
+            for task in tasks:
+                for number in task.column(0).to_pylist():
+                    yield from self._piece(number)
+
+    def _piece(self, number: int) -> Iterator[pa.RecordBatch]:
+        piece, names = self.pieces[number]
+        constants = {
+            "_batch": self.batch,
+            "_piece": number,
+            "_file": piece.name,
+            "_loaded_at": self.loaded_at,
+            BRONZE_LOAD_DATE: self.loaded_at.date(),
+        }
+        for records in piece.read():
+            read = dict(zip([*names, *(field.name for field in RECORD_FIELDS)], records.columns, strict=True))
+            arrays = [
+                _as_type(read[field.name], field.type)
+                if field.name in read
+                else pa.repeat(pa.scalar(constants.get(field.name), field.type), records.num_rows)
+                for field in self.schema
+            ]
+            yield pa.record_batch(arrays, schema=self.schema)
+
+
+def _as_type(array: pa.Array, datatype: pa.DataType) -> pa.Array:
+    """Only the names inside a nested type can differ."""
+    return array if array.type == datatype else array.view(datatype)
+
+
+def land(
+    step: Step,
+    table: Table,
+    fields: Sequence[DeltaField],
+    pieces: Sequence[tuple[Piece, tuple[LandedColumn, ...]]],
+    batch: int,
+    loaded_at: datetime,
+) -> None:
+    from pyspark.sql.types import StructType
+
+    location = step.location("bronze")
+    if step.record.current("bronze") is None:
+        delta.create(location, fields, table.bronze_partitions)
+    elif added := fields[len(step.fields("bronze")) :]:
+        delta.add_columns(location, added)
+    if not pieces:
+        return
+    schema = pa.schema([(field["name"], arrow_type(type_name(field["type"]))) for field in fields])
+    reader = _Reader([(piece, tuple(c.column for c in columns)) for piece, columns in pieces], schema, batch, loaded_at)
+    numbers = step.engine.spark.range(0, len(pieces), 1, min(len(pieces), _MAX_TASKS))
+    plain = StructType.fromJson({"type": "struct", "fields": [{**field, "metadata": {}} for field in fields]})
+    step.append("bronze", numbers.mapInArrow(reader.read, plain))

@@ -1,0 +1,44 @@
+"""Builds wide queries in few steps: named intermediate values, and many counts in one pass."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_NAME = re.compile(r"\b__v[0-9]+\b")
+
+
+class Projection:
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._depths: dict[str, int] = {}
+
+    def let(self, expression: str) -> str:
+        """The name under which later expressions can use this one."""
+        if expression in self._depths:
+            return expression
+        if expression not in self._names:
+            name = self._names[expression] = f"__v{len(self._names)}"
+            self._depths[name] = 1 + max((self._depths.get(used, 0) for used in _NAME.findall(expression)), default=0)
+        return self._names[expression]
+
+    def apply(self, rows: "DataFrame") -> "DataFrame":
+        layers: dict[int, list[str]] = defaultdict(list)
+        for expression, name in self._names.items():
+            layers[self._depths[name]].append(f"{expression} AS {name}")
+        for depth in sorted(layers):
+            rows = rows.selectExpr("*", *layers[depth])
+        return rows
+
+
+def count_by(rows: "DataFrame", groups: Sequence[str], conditions: Sequence[str]) -> list[list[int]]:
+    """In one pass: each group's values, then how many of its rows meet each condition."""
+    names = [f"__n{index}" for index in range(len(conditions))]
+    flags = (
+        f"CASE WHEN {condition} THEN 1 ELSE 0 END AS {name}" for name, condition in zip(names, conditions, strict=True)
+    )
+    counted = rows.selectExpr(*groups, *flags).groupBy(*groups).sum(*names)
+    return [[int(value or 0) for value in row] for row in counted.collect()]

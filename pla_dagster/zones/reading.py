@@ -1,0 +1,50 @@
+"""Opens tables for SQL, each at the version that its commit record names."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from pla_dagster.contract.table import Column, Table, TableRef
+from pla_dagster.errors import InvalidError
+from pla_dagster.lake import delta
+from pla_dagster.lake.engine import Engine
+from pla_dagster.lake.layout import Lake
+from pla_dagster.lake.record import Commit, Record
+from pla_dagster.lake.schemas import columns_of
+from pla_dagster.zones.silver_rows import current_rows
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+class Snapshot:
+    """Reads each contract's record once, so that all its tables are seen as of one moment."""
+
+    def __init__(self, lake: Lake, tables: Mapping[str, Table]) -> None:
+        self._lake, self._tables = lake, tables
+        self._records: dict[str, Record] = {}
+
+    def record(self, name: str) -> Record:
+        if name not in self._records:
+            self._records[name] = Record(self._lake, name)
+        return self._records[name]
+
+    def written(self, ref: TableRef) -> Commit | None:
+        return self.record(ref.stored.name).written(ref.zone)
+
+    def _version(self, ref: TableRef) -> int | None:
+        current = self.record(ref.stored.name).current(ref.zone)
+        assert current is not None
+        return current.version
+
+    def columns(self, ref: TableRef) -> tuple[Column, ...]:
+        return columns_of(delta.fields_of(delta.open_table(self._lake.table(ref.stored), self._version(ref))))
+
+    def rows(self, ref: TableRef, engine: Engine) -> "DataFrame":
+        rows = engine.read(self._lake.table(ref.stored), self._version(ref))
+        if ref == ref.stored:
+            return rows
+        table = self._tables.get(ref.stored.name)
+        stored = {name.lower() for name in rows.columns}
+        if table is None or any(name.lower() not in stored for column in table.silver for name in column.reads):
+            raise InvalidError(f"{ref} needs a valid contract that has been run: `pla run {ref.stored.name}`")
+        return current_rows(rows, table)

@@ -1,0 +1,198 @@
+"""Settles, file by file, which decimal mark and which order of day and month a column uses.
+
+A declared setting wins. Then comes the column's own evidence, then that of the file's other columns, then
+what earlier files settled. What is still open is an error, if any value depends on it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from pla_dagster.contract.datatypes import TEMPORAL, is_numeric
+from pla_dagster.contract.date_formats import DateLayout, date_layout
+from pla_dagster.contract.source_models import Spelling
+from pla_dagster.contract.table import Field, Table
+from pla_dagster.lake.quoting import text
+from pla_dagster.zones.batches import PieceId
+from pla_dagster.zones.casts import dates
+from pla_dagster.zones.casts.convert import Style, blank_as_null
+from pla_dagster.zones.casts.numbers import HAS_EXPONENT, NumberStyle
+from pla_dagster.zones.cells import Cell
+from pla_dagster.zones.projection import Projection, count_by
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_MARKS, _ORDERS = (".", ","), ("day first", "month first")
+_MIXED = "mixed"
+_CLEAR_MAJORITY = 9
+"""Against contrary values, a spelling decides ambiguous ones only if it is this many times as frequent."""
+
+_SMALL, _LARGE, _GAP = "(?:0?[1-9]|1[0-2])", "(?:1[3-9]|2[0-9]|3[01])", "[/.-]"
+_SAME = "|".join(f"0?{n}{_GAP}0?{n}{_GAP}" for n in range(1, 13))
+
+Counts = Mapping[str, int]
+"""Of one column in one piece: `first` and `second` speak for one spelling each, `open` fits both."""
+Survey = dict[PieceId, dict[str, Counts]]
+
+
+def _declared_layout(spelling: Spelling, datatype: str) -> DateLayout | None:
+    written = spelling.date_format if datatype == "date" else spelling.timestamp_format
+    return date_layout(written) if written else None
+
+
+def _declared_choice(spelling: Spelling, datatype: str) -> str | None:
+    if is_numeric(datatype):
+        return spelling.decimal or {".": ",", ",": "."}.get(spelling.thousands or "")
+    for written in (spelling.date_format, spelling.timestamp_format):
+        parts = [part for part in date_layout(written).parts if part in ("year", "month", "day")] if written else []
+        if parts[:2] in (["day", "month"], ["month", "day"]):
+            return _ORDERS[parts[0] == "month"]
+    return None
+
+
+def _questions(projection: Projection, declared: Field, cell: Cell, spelling: Spelling) -> dict[str, str]:
+    def matches(regex: str) -> str:
+        return f"{value} RLIKE {text(regex)}"
+
+    content = projection.let(blank_as_null(cell.value))
+    if is_numeric(declared.type):
+        value = projection.let(f"CASE WHEN NOT ({cell.is_typed}) THEN {content} END") if cell.is_typed else content
+        questions = {"exponent": f"{content} RLIKE {text(HAS_EXPONENT)}"}
+        if _declared_choice(spelling, declared.type):
+            return questions
+        dot, comma = (projection.let(matches(NumberStyle(mark, spelling.thousands).regex)) for mark in _MARKS)
+        either = f"CASE WHEN {dot} AND {comma} THEN {matches('[.,]')} END"
+        return questions | {"first": f"{dot} AND NOT {comma}", "second": f"{comma} AND NOT {dot}", "open": either}
+    if _declared_layout(spelling, declared.type):
+        return {}
+    value = projection.let(f"CASE WHEN NOT {content} RLIKE {text(dates.ISO)} THEN {content} END")
+    year = f"{_GAP}[0-9]{{4}}"
+    return {
+        **{f"layout{n}": matches(layout.regex) for n, layout in enumerate(dates.UNAMBIGUOUS)},
+        "numeric": matches(dates.DAY_FIRST.regex),
+        "first": matches(f"^{_LARGE}{_GAP}{_SMALL}{year}"),
+        "second": matches(f"^{_SMALL}{_GAP}{_LARGE}{year}"),
+        "open": f"{matches(f'^{_SMALL}{_GAP}{_SMALL}{year}')} AND NOT {matches(f'^(?:{_SAME})')}",
+    }
+
+
+def survey(rows: "DataFrame", cells: Sequence[Cell], table: Table) -> Survey:
+    """Counts the evidence in every value, since the one that settles a column may be its last."""
+    projection = Projection()
+    asked = [
+        (declared.name, key, condition)
+        for declared, cell in zip(table.fields, cells, strict=True)
+        if cell.type == "string" and (is_numeric(declared.type) or declared.type in TEMPORAL)
+        for key, condition in _questions(projection, declared, cell, table.spelling).items()
+    ]
+    if not asked:
+        return {}
+    found: Survey = {}
+    for batch, piece, *counts in count_by(projection.apply(rows), ["_batch", "_piece"], [each[2] for each in asked]):
+        columns: dict[str, dict[str, int]] = {}
+        for (name, key, _), count in zip(asked, counts, strict=True):
+            columns.setdefault(name, {})[key] = count
+        found[PieceId(batch, piece)] = dict(columns)
+    return found
+
+
+def _own_choice(counts: Counts, options: Sequence[str]) -> str | None:
+    first, second = counts.get("first", 0), counts.get("second", 0)
+    most, least = max(first, second), min(first, second)
+    if not most:
+        return None
+    is_clear = most >= least * _CLEAR_MAJORITY if counts.get("open") else most > least
+    return options[second > first] if is_clear else _MIXED
+
+
+def _agreed(choices: Sequence[str | None]) -> str | None:
+    distinct = set(choices) - {None}
+    return _MIXED if len(distinct) > 1 else next(iter(distinct), None)
+
+
+@dataclass
+class Spellings:
+    table: Table
+    settled: dict[str, str]
+    """By field, what the files so far have shown."""
+    inherited: dict[str, dict[str, str]]
+    """By piece and field, what an ambiguous file took over. Kept, so that a rebuild reads it the same way."""
+    errors: list[str] = field(default_factory=list)
+
+    def settle(self, files: Mapping[PieceId, str], found: Survey) -> dict[PieceId, tuple[Style, ...]]:
+        """For each piece, in order of arrival, one style for each field."""
+        used = {
+            (name, key) for piece in found.values() for name, counts in piece.items() for key in counts if counts[key]
+        }
+        return {at: self._styles(at, file, found.get(at, {}), used) for at, file in files.items()}
+
+    def _styles(
+        self, at: PieceId, file: str, columns: Mapping[str, Counts], used: set[tuple[str, str]]
+    ) -> tuple[Style, ...]:
+        options = {f.name: _MARKS if is_numeric(f.type) else _ORDERS for f in self.table.fields}
+        own = {name: _own_choice(counts, options[name]) for name, counts in columns.items()}
+        styles = []
+        for declared in self.table.fields:
+            counts, alike = columns.get(declared.name, {}), [n for n in options if options[n] == options[declared.name]]
+            choice = _declared_choice(self.table.spelling, declared.type) or own.get(declared.name)
+            choice = choice or _agreed([own.get(name) for name in alike])
+            if counts.get("open") and not choice:
+                choice = self._earlier(at, declared.name, alike)
+            if choice in (None, _MIXED) and (counts.get("open") or own.get(declared.name)):
+                self.errors.append(self._ambiguity(file, declared, is_mixed=own.get(declared.name) == _MIXED))
+            styles.append(self._style(declared, choice, used))
+        for name, choice in own.items():
+            earlier = self.settled.get(name)
+            if agreed := _agreed([earlier if earlier in (*options[name], _MIXED) else None, choice]):
+                self.settled[name] = agreed
+        return tuple(styles)
+
+    def _earlier(self, at: PieceId, name: str, alike: Sequence[str]) -> str | None:
+        valid = (*(_MARKS if is_numeric(self._type(name)) else _ORDERS), _MIXED)
+        candidates = (
+            self.inherited.get(str(at), {}).get(name),
+            self.settled.get(name),
+            _agreed([self.settled.get(other) for other in alike]),
+        )
+        choice = next((each for each in candidates if each in valid), None)
+        if choice and choice != _MIXED:
+            self.inherited.setdefault(str(at), {})[name] = choice
+        return choice
+
+    def _type(self, name: str) -> str:
+        return next(declared.type for declared in self.table.fields if declared.name == name)
+
+    def _style(self, declared: Field, choice: str | None, used: set[tuple[str, str]]) -> Style:
+        """Leaves out the spellings that no piece uses, and is the same for pieces that agree."""
+
+        def occurs(key: str) -> bool:
+            return (declared.name, key) in used
+
+        spelling = self.table.spelling
+        if is_numeric(declared.type):
+            return Style(number=NumberStyle("," if choice == "," else ".", spelling.thousands, occurs("exponent")))
+        layouts = [layout for n, layout in enumerate(dates.UNAMBIGUOUS) if occurs(f"layout{n}")]
+        if occurs("numeric"):
+            layouts.append(dates.MONTH_FIRST if choice == _ORDERS[1] else dates.DAY_FIRST)
+        written = _declared_layout(spelling, declared.type) if declared.type in TEMPORAL else None
+        return Style(date=dates.DateStyle((written,) if written else tuple(layouts), spelling.timezone))
+
+    @staticmethod
+    def _ambiguity(file: str, declared: Field, *, is_mixed: bool) -> str:
+        if is_numeric(declared.type):
+            cause = (
+                "mixes '.' and ',' as its decimal mark"
+                if is_mixed
+                else "has no value that tells '.' from ',' as its decimal mark"
+            )
+            fix = '`decimal: "."` or `decimal: ","`'
+        else:
+            cause = (
+                "mixes day-first and month-first dates"
+                if is_mixed
+                else "has no value that tells the day from the month"
+            )
+            key = "`date_format: dd/MM/yyyy` or `date_format: MM/dd/yyyy`"
+            fix = key if declared.type == "date" else f"`timestamp_format`, or {key}"
+        return f"{file}: the column '{declared.source_name}' {cause}; set {fix} under `dynamic_configs`"

@@ -1,0 +1,59 @@
+"""Where a contract stands, from the commit records alone. No engine starts."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from pla_dagster.contract.settings import Settings
+from pla_dagster.contract.table import Table, digest
+from pla_dagster.lake.failures import guarded
+from pla_dagster.lake.layout import STORED_ZONES, open_lake
+from pla_dagster.zones import silver
+from pla_dagster.zones.gold import unseen_pins
+from pla_dagster.zones.reading import Snapshot
+from pla_dagster.zones.verdicts import History
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    verdict: Literal["PASSED", "FAILED"] | None
+    run_seq: int | None
+    enforced_at: datetime | None
+    contract_version: str | None
+    rows: dict[str, int | None]
+    pending_batches: tuple[int, ...]
+    behind: tuple[str, ...]
+    """The zones that have work waiting in the lake. The source is not asked."""
+
+
+def _status(settings: Settings, table: Table) -> Status:
+    snapshot = Snapshot(open_lake(settings.lake), {})
+    record = snapshot.record(table.name)
+    history = History.of(record)
+    last = history.verdicts[-1].ledger if history.verdicts else None
+    has_work = {
+        "copper": bool(history.batches) and (bool(history.pending) or history.needs_rebuild(table)),
+        "silver": silver.is_behind(record, table),
+        "gold": unseen_pins(snapshot, table) is not None,
+    }
+    return Status(
+        name=table.name,
+        verdict=last.status if last else None,
+        run_seq=last.run_seq if last else None,
+        enforced_at=last.enforced_at if last else None,
+        contract_version=last.contract_version if last else None,
+        rows={zone: written.row_count if (written := record.written(zone)) else None for zone in STORED_ZONES},
+        pending_batches=tuple(batch.number for batch in history.pending),
+        behind=tuple(zone for zone, is_behind in has_work.items() if is_behind),
+    )
+
+
+def table_status(settings: Settings, table: Table) -> Status:
+    return guarded(lambda: _status(settings, table))
+
+
+def unseen_inputs(settings: Settings, table: Table) -> str | None:
+    """A token for the state of Gold's inputs, if all exist and Gold has not been built from them."""
+    pins = guarded(lambda: unseen_pins(Snapshot(open_lake(settings.lake), {}), table))
+    return digest([pins, table.data_hash("gold")]) if pins else None
