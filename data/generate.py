@@ -1,0 +1,98 @@
+"""Writes the example company's input. The seed is fixed, so every run gives the same files."""
+
+import csv
+import json
+import random
+import sys
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+MONTHS = [date(2026, month, 1) for month in range(1, 7)]
+UNITS = [
+    ("NA", "North America", "Americas", "ASC606", ("USD", "USD", "CAD")),
+    ("EU", "Europe", "EMEA", "IFRS15", ("EUR", "EUR", "GBP")),
+    ("APAC", "Asia Pacific", "Asia Pacific", "IFRS15", ("JPY", "AUD", "USD")),
+]
+CURRENCIES = {
+    "AUD": ("Australian Dollar", 2, "0.66"),
+    "CAD": ("Canadian Dollar", 2, "0.73"),
+    "EUR": ("Euro", 2, "1.09"),
+    "GBP": ("Pound Sterling", 2, "1.27"),
+    "JPY": ("Yen", 0, "0.0067"),
+    "USD": ("US Dollar", 2, "1"),
+}
+SALES_PER_MONTH = 200
+# Month and row, then the column and the value that breaks the contract there.
+FAULTS = {
+    (1, 41): ("amount", "n/a"),
+    (2, 117): ("transaction_date", "2026-02-30"),
+    (4, 8): ("recognition_policy", "GAAP"),
+    (5, 163): ("amount", "-250.00"),
+    (6, 77): ("business_unit", ""),
+}
+
+
+def write_csv(path: Path, rows: list[dict[str, object]]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def sale(rng: random.Random, month: date, number: int) -> dict[str, object]:
+    unit, _, _, policy, currencies = rng.choice(UNITS)
+    currency = rng.choice(currencies)
+    _, places, rate = CURRENCIES[currency]
+    day = month + timedelta(days=rng.randrange(28))
+    return {
+        "transaction_id": f"T{month:%y%m}{number:04d}",
+        "business_unit": unit,
+        "amount": round(Decimal(rng.randrange(5_000, 900_000)) / 100 / Decimal(rate), places),
+        "currency": currency,
+        "transaction_date": day,
+        "recognition_policy": policy,
+        "customer_email": f"buyer{rng.randrange(300)}@example.com",
+        "card_number": f"0000-0000-0000-{rng.randrange(10_000):04d}",
+        "updated_at": datetime.fromisoformat(day.isoformat()) + timedelta(seconds=rng.randrange(86_400)),
+    }
+
+
+def write_sales(folder: Path, rng: random.Random) -> None:
+    previous: list[dict[str, object]] = []
+    for month in MONTHS:
+        rows = [sale(rng, month, number) for number in range(1, SALES_PER_MONTH + 1)]
+        # Each file also restates a few sales of the month before, at half their amount.
+        restated = [
+            {**row, "amount": Decimal(str(row["amount"])) // 2, "updated_at": f"{month} 08:00:00"}
+            for row in rng.sample(previous, min(len(previous), 4))
+        ]
+        previous = [dict(row) for row in rows]
+        for (faulty_month, index), (column, value) in FAULTS.items():
+            if faulty_month == month.month:
+                rows[index][column] = value
+        write_csv(folder / "sales" / f"{month:%Y-%m}.csv", rows + restated)
+
+
+def write_reference(folder: Path, rng: random.Random) -> None:
+    units = [dict(zip(("Code", "Name", "Region", "Recognition Policy"), unit, strict=False)) for unit in UNITS]
+    write_csv(folder / "business_units.csv", units)
+    currencies = [{"code": code, "name": name, "minor_unit": places} for code, (name, places, _) in CURRENCIES.items()]
+    (folder / "currencies.json").write_text(json.dumps(currencies, indent=2) + "\n")
+    rates = [
+        {
+            "currency": code,
+            "month": month,
+            "usd_rate": round(Decimal(rate) * (1000 + (code != "USD") * rng.randrange(-30, 30)) / 1000, 6),
+        }
+        for month in MONTHS
+        for code, (_, _, rate) in CURRENCIES.items()
+    ]
+    write_csv(folder / "exchange_rates.csv", rates)
+
+
+if __name__ == "__main__":
+    target, seeded = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent, random.Random(2026)
+    write_sales(target, seeded)
+    write_reference(target, seeded)

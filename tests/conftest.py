@@ -1,0 +1,78 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.needs import need
+from tests.support.project import ProjectFolder
+
+# Before any cloud client is imported, so that none looks for credentials or a metadata server.
+os.environ.update(
+    NO_GCE_CHECK="true",
+    SPANNER_DISABLE_BUILTIN_METRICS="true",
+    SNOWFLAKE_DISABLE_PLATFORM_DETECTION="true",
+    AWS_EC2_METADATA_DISABLED="true",
+    OTEL_SDK_DISABLED="true",
+    DAGSTER_DISABLE_TELEMETRY="true",
+)
+ROOT = Path(__file__).parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", default="embedded", help="embedded, spark or sc://host:port")
+
+
+def pytest_itemcollected(item):
+    if "engine" in item.fixturenames:
+        item.add_marker("engine")
+
+
+def pytest_runtest_setup(item):
+    on_spark = "engine" in item.fixturenames and item.config.getoption("--engine") == "spark"
+    if on_spark or item.get_closest_marker("spark"):
+        need(shutil.which("java") or os.environ.get("JAVA_HOME"), "Java 17, for Apache Spark")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("PLA_") or name == "DAGSTER_HOME"]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def engine(request):
+    """The name of the engine under test."""
+    return request.config.getoption("--engine")
+
+
+@pytest.fixture
+def shared():
+    """The folder of public sample data beside the checkout."""
+    folder = ROOT.parent / "shared"
+    need(folder.is_dir(), "the sample data in ../shared")
+    return folder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """An empty project, for tests that start no engine."""
+    return ProjectFolder(tmp_path / "project")
+
+
+@pytest.fixture
+def project(tmp_path, engine):
+    """An empty project on the engine under test. Whatever a test does to its lake, the invariants hold afterwards."""
+    from tests.support.invariants import check_invariants
+
+    project = ProjectFolder(tmp_path / "project", engine)
+    yield project
+    check_invariants(project)
+
+
+@pytest.fixture
+def example(project):
+    """A copy of the example company."""
+    for name in ("contracts", "data"):
+        shutil.copytree(ROOT / name, project.root / name, dirs_exist_ok=True)
+    return project

@@ -1,0 +1,91 @@
+"""What must hold for any lake, whatever has been done to it."""
+
+import shutil
+
+import pyarrow.parquet as pq
+
+from pla_dagster.errors import InvalidError
+from pla_dagster.lake import delta
+from pla_dagster.zones.batches import live_pieces
+from pla_dagster.zones.status import table_status
+from pla_dagster.zones.verdicts import History
+
+CANARY = "canary"
+"""Tests put this word in protected values only."""
+
+
+def _places(records):
+    return sorted((record["_batch"], record["_piece"], record["_position"]) for record in records)
+
+
+def files_holding(root, word):
+    found = []
+    for file in root.rglob("*"):
+        if file.is_file():
+            is_parquet = file.suffix == ".parquet"
+            content = repr(pq.ParquetFile(file).read().to_pydict()).encode() if is_parquet else b""
+            if word.encode() in content + file.read_bytes():
+                found.append(file.relative_to(root).as_posix())
+    return found
+
+
+def _check_ledger(project, name, history):
+    rows = sorted(
+        (r for r in project.records("copper._contract_metadata") if r["table_name"] == name), key=lambda r: r["run_seq"]
+    )
+    assert [row["run_seq"] for row in rows] == [verdict.ledger.run_seq for verdict in history.verdicts]
+    assert [row["run_seq"] for row in rows] == list(range(1, len(rows) + 1))
+    for row in rows:
+        parts = ("published", "violation", "superseded", "deleted", "withheld")
+        assert row["row_count"] == sum(row[f"{part}_count"] for part in parts)
+        assert all(row[f"{part}_count"] >= 0 for part in parts)
+        if row["status"] == "FAILED":
+            assert (row["published_count"], row["copper_version"]) == (0, None)
+    if passed := [row for row in rows if row["status"] == "PASSED"]:
+        named = delta.open_table(str(project.lake / "copper" / name), passed[-1]["copper_version"])
+        assert _places(delta.query(named).to_pylist()) == _places(project.records(f"copper.{name}"))
+
+
+def _check_every_row_is_accounted_for(project, table, history):
+    live = live_pieces(history.batches)
+    bronze = [place for place in _places(project.records(f"bronze.{table.name}")) if place[:2] in live]
+    copper, silver = project.records(f"copper.{table.name}"), project.records(f"silver.{table.name}")
+    assert len(set(bronze)) == len(bronze)
+    assert _places(copper + project.records(f"quarantine.{table.name}")) == bronze
+    assert set(_places(silver)) <= set(_places(copper))
+    if keys := [column.name for column in table.silver if column.primary_key]:
+        assert len({tuple(record[key] for key in keys) for record in silver}) == len(silver)
+    else:
+        assert len(silver) == len(copper)
+
+
+def _check_rerun_and_rebuild(project, name):
+    before = len(project.record(name).commits)
+    assert {project.step(name, zone).outcome for zone in ("copper", "silver")} == {"unchanged"}
+    assert len(project.record(name).commits) == before
+    # On Spark this would double the time of every test; test_engines.py rebuilds there.
+    if project.engine == "embedded":
+        silver = project.records(f"silver.{name}")
+        for zone in ("copper", "quarantine", "silver"):
+            shutil.rmtree(project.lake / zone / name)
+        assert {project.step(name, zone).outcome for zone in ("copper", "silver")} == {"written"}
+        assert sorted(map(repr, project.records(f"silver.{name}"))) == sorted(map(repr, silver))
+
+
+def check_invariants(project):
+    if not project.lake.is_dir():
+        return
+    assert [f for f in files_holding(project.lake, CANARY) if not f.startswith(("bronze/", "exports/bronze/"))] == []
+    assert CANARY not in repr(project.reports)
+    try:
+        tables = project.load().tables
+    except InvalidError:
+        return
+    for name, table in tables.items():
+        history = History.of(project.record(name))
+        if not history.verdicts:
+            continue
+        _check_ledger(project, name, history)
+        if table.source and not {"copper", "silver"} & set(table_status(project.settings, table).behind):
+            _check_every_row_is_accounted_for(project, table, history)
+            _check_rerun_and_rebuild(project, name)

@@ -1,0 +1,158 @@
+"""A project folder that a test writes contracts and files into, and runs without Dagster."""
+
+import textwrap
+from graphlib import TopologicalSorter
+
+import yaml
+
+from pla_dagster.contract.project import load_project
+from pla_dagster.contract.settings import load_settings
+from pla_dagster.contract.table import ZONES, TableRef
+
+
+def _field(written):
+    """A mapping, or `name type [key] [required] [unique] [classification]`."""
+    if isinstance(written, dict):
+        return written
+    name, datatype, *words = written.split()
+    meanings = {"key": {"primary_key": True}, "required": {"nullable": False}, "unique": {"unique": True}}
+    field = {"field": name, "type": datatype}
+    for word in words:
+        field |= meanings.get(word, {"classification": word})
+    return field
+
+
+def contract(name, *fields, mode="full", fmt="csv", source=None, bronze=None, silver=None, gold=None, **copper):
+    config = (
+        {"path": f"data/{name}/*", **(source or {})} if fmt in ("csv", "json", "jsonl", "parquet", "xlsx") else source
+    )
+    return {
+        "metadata": {
+            "table_description": f"The {name} of a test",
+            "table_source_owner": "source-team",
+            "table_datalake_owner": "lake-team",
+            "ingestion_mode": mode,
+        },
+        "ingestion": {
+            "bronze": {"source": {"dev": {"format": fmt, "dynamic_configs": config}}, **(bronze or {})},
+            "copper": {"schema": [_field(field) for field in fields], **copper},
+            "silver": silver or {},
+            "gold": gold or {},
+        },
+    }
+
+
+class ProjectFolder:
+    def __init__(self, root, engine="embedded"):
+        self.root, self.engine, self.env = root, engine, "dev"
+        self.lake = root / ".lake" / "dev"
+        self.reports = []
+        (root / "contracts").mkdir(parents=True, exist_ok=True)
+
+    @property
+    def settings(self):
+        return load_settings(self.root, self.env, self.engine, str(self.lake))
+
+    def write(self, path, content):
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return file
+
+    def write_contract(self, name, content, domain="test"):
+        text = textwrap.dedent(content) if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False)
+        return self.write(f"contracts/tables/{domain}/{name}.yaml", text)
+
+    def declare(self, name, *fields, **options):
+        """Writes a contract that reads data/<name>/*."""
+        return self.write_contract(name, contract(name, *fields, **options))
+
+    def deliver(self, name, content, file="a.csv"):
+        return self.write(f"data/{name}/{file}", content)
+
+    def load(self, *names):
+        return load_project(self.settings, names)
+
+    def problems(self):
+        return [str(problem) for problem in self.load().problems]
+
+    def step(self, name, zone, **options):
+        from pla_dagster.lake.engine import Engine
+        from pla_dagster.zones.protocol import Request
+        from pla_dagster.zones.steps import run_step
+
+        project = self.load()
+        assert name in project.tables, self.problems()
+        request = Request(project.settings, project.tables[name], project.tables, **options)
+        self.reports.append(run_step(zone, request, Engine(project.settings)))
+        return self.reports[-1]
+
+    def run(self, name, through="gold", **options):
+        """The chain's reports by zone, as far as its first failure."""
+        reports = {}
+        for zone in ZONES[: ZONES.index(through) + 1]:
+            reports[zone] = self.step(name, zone, **options)
+            if reports[zone].outcome == "failed":
+                break
+        return reports
+
+    def passes(self, name, through="gold", **options):
+        reports = self.run(name, through, **options)
+        assert [report.message for report in reports.values() if report.outcome == "failed"] == []
+        return reports
+
+    def fails(self, name, **options):
+        """The report of the step that failed."""
+        report = list(self.run(name, **options).values())[-1]
+        assert report.outcome == "failed", report
+        return report
+
+    def run_all(self):
+        tables = self.load().tables
+        graph = {name: {ref.stored.name for ref in table.gold_inputs} - {name} for name, table in tables.items()}
+        return {name: self.passes(name) for name in TopologicalSorter(graph).static_order()}
+
+    def sql(self, query):
+        """Through the engine."""
+        from pla_dagster.lake.engine import Engine
+        from pla_dagster.zones.query import run_query
+
+        result = run_query(self.settings, self.load().tables, query, Engine(self.settings))
+        return list(zip(*(column.to_pylist() for column in result.columns), strict=True))
+
+    def record(self, name):
+        from pla_dagster.lake.layout import Lake
+        from pla_dagster.lake.record import Record
+
+        return Record(Lake(str(self.lake)), name)
+
+    def delta(self, table):
+        """The recorded version, through delta-rs: a reader that is not the engine which wrote it."""
+        from pla_dagster.lake import delta
+
+        ref = TableRef(*table.split("."))
+        version = None if ref.name[0] == "_" else self.record(ref.name).current(ref.zone).version
+        return delta.open_table(str(self.lake / ref.zone / ref.name), version)
+
+    def records(self, table):
+        from pla_dagster.lake import delta
+
+        return delta.query(self.delta(table)).to_pylist()
+
+    def rows(self, table, *columns):
+        """Sorted tuples of these columns, or of all but the technical ones."""
+        rows = [
+            tuple(record[name] for name in columns or [name for name in record if name[0] != "_"])
+            for record in self.records(table)
+        ]
+        return sorted(rows, key=lambda row: [(value is None, value if value is not None else 0) for value in row])
+
+    def column(self, table, name):
+        """In order of arrival."""
+        records = sorted(
+            self.records(table), key=lambda record: (record["_batch"], record["_piece"], record["_position"])
+        )
+        return [record[name] for record in records]
+
+    def ledger(self, *columns):
+        return self.rows("copper._contract_metadata", "run_seq", *columns)

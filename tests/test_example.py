@@ -1,0 +1,48 @@
+import csv
+import subprocess
+import sys
+from collections import defaultdict
+from datetime import date
+from decimal import ROUND_HALF_UP, Decimal
+
+import pytest
+
+from tests.conftest import ROOT
+
+
+def read(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def revenue_from_the_raw_files():
+    rates = {
+        (row["currency"], row["month"][:7]): Decimal(row["usd_rate"]) for row in read(ROOT / "data/exchange_rates.csv")
+    }
+    current = {}
+    for row in (row for file in sorted(ROOT.glob("data/sales/*.csv")) for row in read(file)):
+        is_bad = row["amount"][0] in "n-" or row["transaction_date"] == "2026-02-30" or not row["business_unit"]
+        if not is_bad and row["recognition_policy"] != "GAAP":
+            current[row["transaction_id"]] = row
+    totals = defaultdict(Decimal)
+    for row in current.values():
+        month = row["transaction_date"][:7]
+        key = (date.fromisoformat(f"{month}-01"), row["business_unit"], row["currency"])
+        totals[key] += Decimal(row["amount"]) * rates[row["currency"], month]
+    return sorted((*key, total.quantize(Decimal("0.01"), ROUND_HALF_UP)) for key, total in totals.items())
+
+
+@pytest.mark.parity
+def test_gold_matches_a_total_computed_from_the_raw_files(example):
+    assert example.problems() == []
+    copper = example.run_all()["sales_transactions"]["copper"]
+    assert (copper.accounting.read, copper.accounting.published, copper.accounting.quarantined) == (1220, 1215, 5)
+    gold = example.rows("gold.sales_transactions", "month", "business_unit", "currency", "revenue_usd")
+    assert gold == revenue_from_the_raw_files()
+
+
+def test_the_committed_input_is_what_the_generator_writes(tmp_path):
+    subprocess.run([sys.executable, ROOT / "data/generate.py", tmp_path], check=True)
+    written = {file.relative_to(tmp_path): file.read_bytes() for file in tmp_path.rglob("*.*")}
+    assert len(written) == 9
+    assert written == {name: (ROOT / "data" / name).read_bytes() for name in written}
