@@ -1,0 +1,49 @@
+"""The `pla` command: its list of commands, and how a failure becomes a message and an exit status."""
+
+import os
+import sys
+
+import click
+
+from pla_dagster.cli.look import sql, status
+from pla_dagster.cli.options import shared_options
+from pla_dagster.cli.run import run
+from pla_dagster.cli.terminal import progress_on_stderr, say
+from pla_dagster.cli.validate import validate
+from pla_dagster.errors import InfrastructureError, PlaError
+
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            with progress_on_stderr():
+                return super().invoke(ctx)
+        except PlaError as error:
+            say(f"error: {error}")
+            sys.exit(error.exit_status)
+        except KeyboardInterrupt:
+            say("Interrupted. The next run takes up whatever was not finished.")
+            sys.exit(_INTERRUPTED)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            if os.environ.get("PLA_DEBUG"):
+                raise
+            # Python would exit with 1, which means broken data; and a library's message can quote a row.
+            reason = str(error) if isinstance(error, OSError) else f"unexpected {type(error).__name__}"
+            say(f"error: {reason}; PLA_DEBUG=1 shows where")
+            sys.exit(InfrastructureError.exit_status)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[validate, run, sql, status],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Exit status: 0 done, 1 data broke a contract, 2 invalid contract or usage, 3 infrastructure.",
+)
+@click.version_option(package_name="pla-dagster", prog_name="pla")
+@shared_options
+def main() -> None:
+    """One YAML contract per table becomes a checked bronze, copper, silver and gold chain."""

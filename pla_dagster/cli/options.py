@@ -1,0 +1,44 @@
+"""The options that every command takes, before or after its name."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from pla_dagster.contract.settings import Settings
+
+_Command = TypeVar("_Command", bound=Callable[..., object])
+_SETTINGS = {
+    "project": ("DIR", "The folder that holds contracts/. Default: $PLA_PROJECT, or the current one."),
+    "env": ("NAME", "The environment. Default: $PLA_ENV, or dev."),
+    "engine": ("ENGINE", "embedded, spark or sc://host:port. Default: $PLA_ENGINE, or embedded in dev, else spark."),
+    "lake": ("PATH", "The lake's root. Default: $PLA_LAKE, or <project>/.lake/<env>."),
+}
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
+    # `meta` is shared by the group and its command, so the later of the two wins.
+    if value is not None:
+        context.meta[f"pla.{parameter.name}"] = value
+
+
+def shared_options(command: _Command) -> _Command:
+    formats = click.Choice(["table", "json"])
+    about = "json prints one array of objects. Default: table."
+    command = click.option("--format", type=formats, help=about, callback=_remember, expose_value=False)(command)
+    for name, (metavar, about) in reversed(_SETTINGS.items()):
+        option = click.option(f"--{name}", metavar=metavar, help=about, callback=_remember, expose_value=False)
+        command = option(command)
+    return command
+
+
+def chosen_settings() -> "Settings":
+    from pla_dagster.contract.settings import load_settings
+
+    meta = click.get_current_context().meta
+    return load_settings(**{name: meta.get(f"pla.{name}") for name in _SETTINGS})
+
+
+def chosen_format() -> str:
+    return str(click.get_current_context().meta.get("pla.format", "table"))

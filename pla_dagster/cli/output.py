@@ -1,0 +1,74 @@
+"""Prints rows as an aligned table or as JSON."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Sequence
+from datetime import date, time
+from decimal import Decimal
+
+from pla_dagster.cli.terminal import printable, result
+
+Rows = Sequence[Sequence[object]]
+
+
+def plain(value: object) -> object:
+    """What JSON can hold without loss. Decimals become text, since a reader would take a number for a float."""
+    match value:
+        case float() if not math.isfinite(value):
+            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        case None | bool() | int() | float() | str():
+            return value
+        case Decimal():
+            return format(value, "f")
+        case date() | time():
+            return value.isoformat()
+        case bytes():
+            return value.hex()
+        case dict():
+            return {_text(key): plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [plain(item) for item in value]
+    return str(value)
+
+
+def _text(value: object) -> str:
+    value = plain(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _column(header: str, values: Sequence[object], null: str) -> list[str]:
+    numeric = any(isinstance(value, int | float | Decimal) and not isinstance(value, bool) for value in values)
+    cells = [printable(header), *(null if value is None else printable(_text(value)) for value in values)]
+    width = max(map(_width, cells))
+    cells.insert(1, "-" * width)
+    gaps = [" " * (width - _width(cell)) for cell in cells]
+    return [gap + cell if numeric else cell + gap for gap, cell in zip(gaps, cells, strict=True)]
+
+
+def _distinct(headers: Sequence[str]) -> list[str]:
+    """A query may repeat a name, and an object would keep only one of the columns."""
+    names: list[str] = []
+    for header in headers:
+        name, number = header, 1
+        while name in names or (number > 1 and name in headers):
+            number += 1
+            name = f"{header}_{number}"
+        names.append(name)
+    return names
+
+
+def print_rows(headers: Sequence[str], rows: Rows, output_format: str, null: str = "-") -> None:
+    if output_format == "json":
+        names = _distinct(headers)
+        objects = [json.dumps(dict(zip(names, map(plain, row), strict=True))) for row in rows]
+        result("[\n  " + ",\n  ".join(objects) + "\n]" if objects else "[]")
+    else:
+        columns = [_column(header, [row[index] for row in rows], null) for index, header in enumerate(headers)]
+        result("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))

@@ -1,0 +1,95 @@
+"""`pla run`: materializes chains through Dagster, and says what came of each contract."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from pla_dagster.cli.options import chosen_format, chosen_settings, shared_options
+from pla_dagster.cli.output import print_rows
+from pla_dagster.cli.terminal import counted, say
+from pla_dagster.errors import InfrastructureError, InvalidError, PlaError
+
+if TYPE_CHECKING:
+    from pla_dagster.cli.summary import Line
+    from pla_dagster.contract.project import Project
+    from pla_dagster.contract.table import TableRef
+    from pla_dagster.zones.protocol import Report
+
+
+def _progress(outcome: "Report | Exception") -> list[str]:
+    if isinstance(outcome, PlaError):
+        return f"error: {outcome}".splitlines()
+    if isinstance(outcome, Exception):
+        return [f"error: unexpected {type(outcome).__name__}; the run in Dagster's UI shows where"]
+    prefix = {"skipped": "skipped: ", "failed": "" if "FAILED" in outcome.message else "FAILED: "}
+    message = prefix.get(outcome.outcome, "") + outcome.message
+    return [*message.splitlines(), *(f"warning: {warning}" for warning in outcome.warnings)]
+
+
+def _materialize(project: "Project", refs: "Sequence[TableRef]") -> tuple[list["Line"], int]:
+    from pla_dagster.cli.summary import exit_status, line
+    from pla_dagster.orchestration.materialize import materialize
+
+    steps: dict[str, dict[str, Report | Exception]] = {ref.name: {} for ref in refs}
+    seconds: dict[str, float] = defaultdict(float)
+    width = max(len(str(ref)) for ref in refs)
+
+    def observe(ref: "TableRef", outcome: "Report | Exception", took: float) -> None:
+        is_retry = ref.zone in steps[ref.name]
+        steps[ref.name][ref.zone] = outcome
+        seconds[ref.name] += took
+        first, *rest = _progress(outcome) or [""]
+        say("\n    ".join([f"{ref!s:{width}}  {'(retry) ' if is_retry else ''}{first}", *rest]))
+
+    succeeded = materialize(project, refs, observe)
+    worst = max((exit_status(step) for zones in steps.values() for step in zones.values()), default=0)
+    if not succeeded and not worst:
+        say("error: Dagster could not record a step; the run in its UI says why")
+        worst = InfrastructureError.exit_status
+    return [line(name, zones, seconds[name]) for name, zones in steps.items()], worst
+
+
+def _select(project: "Project", names: Collection[str]) -> tuple[list["TableRef"], list[str]]:
+    """The assets to run, and the contracts that are left out because they are paused."""
+    from pla_dagster.orchestration.selection import chains
+
+    tables = project.tables
+    chosen = [name for name, table in tables.items() if (name in names if names else not table.paused)]
+    passed_over = project.followers(chosen) if names else tables
+    return chains(project, chosen), [name for name in passed_over if tables[name].paused]
+
+
+@click.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@shared_options
+def run(names: tuple[str, ...]) -> None:
+    """Materialize the named contracts, or all of them.
+
+    The Gold tables that read them follow. A paused contract runs only when it is named.
+    """
+    from pla_dagster.cli.summary import Line
+    from pla_dagster.contract.project import load_project
+
+    settings = chosen_settings()
+    project = load_project(settings, names)
+    for contract in project.invalid:
+        say("\n".join(map(str, contract.errors)))
+    refs, paused = _select(project, names)
+    for name in paused:
+        say(f"{name} is paused and was left out; `pla run {name}` runs it")
+    lines: list[Line] = []
+    status = 0
+    if refs:
+        contracts = counted(len({ref.name for ref in refs}), "contract")
+        # What follows a Spark Connect address may be a token.
+        say(f"Running {contracts} in {settings.env} on the {settings.engine.partition(';')[0]} engine")
+        lines, status = _materialize(project, refs)
+    elif not project.tables and not project.invalid:
+        say(f"{settings.project} has no contract; each is a file contracts/tables/<domain>/<name>.yaml")
+    lines += [Line(contract.name, "invalid") for contract in project.invalid]
+    lines += [Line(name, "paused") for name in paused]
+    print_rows(Line._fields, sorted(lines, key=lambda line: line.contract), chosen_format())
+    sys.exit(max(status, InvalidError.exit_status if project.invalid else 0))

@@ -1,0 +1,66 @@
+"""Folds the steps of a run into one line for each contract."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pla_dagster.errors import InfrastructureError, PlaError, ViolationError
+from pla_dagster.zones.protocol import Accounting, Report
+
+Steps = Mapping[str, Report | Exception]
+"""By zone. A step that an earlier one stopped is absent."""
+
+
+class Line(NamedTuple):
+    """read = published + quarantined + superseded + withheld, from Bronze to Silver."""
+
+    contract: str
+    status: str
+    read: int | None = None
+    published: int | None = None
+    quarantined: int | None = None
+    superseded: int | None = None
+    withheld: int | None = None
+    gold_rows: int | None = None
+    seconds: float | None = None
+
+
+def exit_status(outcome: Report | Exception) -> int:
+    if isinstance(outcome, Report):
+        return ViolationError.exit_status if outcome.outcome == "failed" else 0
+    return outcome.exit_status if isinstance(outcome, PlaError) else InfrastructureError.exit_status
+
+
+def _status(steps: Steps) -> str:
+    if worst := max(map(exit_status, steps.values()), default=0):
+        return {1: "failed", 2: "invalid", 3: "error"}[worst]
+    outcomes = {step.outcome for step in steps.values() if isinstance(step, Report)}
+    if "skipped" in outcomes:
+        return "skipped"
+    if "gold" not in steps:
+        return "blocked"
+    return "published" if "written" in outcomes else "unchanged"
+
+
+def _rows(reports: Mapping[str, Report]) -> Accounting:
+    """Each zone hands rows to the next. What one takes beyond that was left for it by an earlier run."""
+    read = quarantined = superseded = withheld = handed_on = 0
+    for zone in ("bronze", "copper", "silver"):
+        report = reports.get(zone)
+        rows = report.accounting if report else Accounting()
+        if report is None or (report.outcome != "written" and not rows.read):
+            withheld, handed_on = withheld + handed_on, 0
+            continue
+        read += max(rows.read - handed_on, 0)
+        quarantined += rows.quarantined
+        superseded += rows.superseded + rows.deleted + max(handed_on - rows.read, 0)
+        withheld += rows.withheld
+        handed_on = rows.published
+    return Accounting(read, handed_on, quarantined, superseded, withheld=withheld)
+
+
+def line(name: str, steps: Steps, seconds: float) -> Line:
+    reports = {zone: step for zone, step in steps.items() if isinstance(step, Report)}
+    rows = _rows(reports)
+    counts = (rows.read, rows.published, rows.quarantined, rows.superseded, rows.withheld)
+    gold_rows = reports["gold"].row_count if "gold" in reports else None
+    return Line(name, _status(steps), *counts, gold_rows, round(seconds, 1))

@@ -1,0 +1,82 @@
+"""One op per zone of a contract. It calls the zone's step and reports what came of it."""
+
+from collections.abc import Iterator, Sequence
+
+import dagster as dg
+
+from pla_dagster.contract.project import Project
+from pla_dagster.contract.table import Table, TableRef, Zone
+from pla_dagster.errors import InfrastructureError, InvalidError
+from pla_dagster.orchestration.dead_runs import process_tag
+from pla_dagster.orchestration.names import op_name, workflow_tag
+from pla_dagster.orchestration.results import check_result, materialization, step_metadata
+from pla_dagster.orchestration.specs import asset_spec, check_specs
+from pla_dagster.orchestration.steps import Step, progress_to
+from pla_dagster.zones.protocol import Report
+
+Event = dg.MaterializeResult[None] | dg.AssetCheckResult
+
+
+def _tag_run(context: dg.AssetExecutionContext, table: Table) -> None:
+    """A run launched in the UI starts with no tag of ours."""
+    tags = workflow_tag(table) | process_tag()
+    if not tags.items() <= context.run.tags.items():
+        context.instance.add_run_tags(context.run.run_id, tags)
+
+
+def _stop(context: dg.AssetExecutionContext, error: Exception, retry_waits: Sequence[float]) -> Exception:
+    if isinstance(error, InfrastructureError) and context.retry_number < len(retry_waits):
+        context.log.warning(str(error))
+        return dg.RetryRequested(len(retry_waits), retry_waits[context.retry_number])
+    kind = "infrastructure" if isinstance(error, InfrastructureError) else "invalid contract or setting"
+    return dg.Failure(str(error), metadata={"failure": kind}, allow_retries=False)
+
+
+def _events(context: dg.AssetExecutionContext, table: Table, zone: Zone, report: Report) -> Iterator[Event]:
+    for warning in report.warnings:
+        context.log.warning(warning)
+    if report.outcome == "skipped":
+        context.log.warning(f"Skipped {report.table}: {report.message}")
+        return
+    if report.outcome != "failed":
+        result = materialization(table, zone, report)
+        if context.selected_asset_keys:
+            # Before the checks, which Dagster ties to the latest materialization.
+            yield result
+        elif report.outcome == "written":
+            # Rows are judged as they are written, so a check launched alone can publish them.
+            context.log_event(dg.AssetMaterialization(list(report.table), report.message, result.metadata))
+    selected = {key.name for key in context.selected_asset_check_keys}
+    yield from (check_result(report, check) for check in report.checks if check.name in selected)
+    if report.outcome == "failed":
+        metadata = {"failure": "violated contract", **step_metadata(report)}
+        raise dg.Failure(report.message, metadata=metadata, allow_retries=False)
+
+
+def zone_asset(
+    project: Project, table: Table, zone: Zone, step: Step, retry_waits: Sequence[float]
+) -> dg.AssetsDefinition:
+    """`retry_waits` are the seconds before each retry of an infrastructure failure."""
+
+    @dg.multi_asset(
+        name=op_name(TableRef(zone, table.name)),
+        specs=[asset_spec(project, table, zone)],
+        check_specs=check_specs(table, zone),
+        pool=table.name,
+        # Otherwise Dagster demands a result for every check, even of a step that was skipped.
+        can_subset=True,
+    )
+    def run(context: dg.AssetExecutionContext) -> Iterator[Event]:
+        _tag_run(context, table)
+        outcome: Report | Exception
+        try:
+            with progress_to(context.log):
+                outcome = step(project, table, zone)
+        except (InfrastructureError, InvalidError) as error:
+            outcome = _stop(context, error, retry_waits)
+        if isinstance(outcome, Exception):
+            # Outside the handler: Dagster stores chained causes, and an engine's error can quote a row.
+            raise outcome
+        yield from _events(context, table, zone, outcome)
+
+    return run

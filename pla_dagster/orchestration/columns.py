@@ -1,0 +1,76 @@
+"""A table's columns as Dagster shows them: schema, rules and lineage."""
+
+from collections.abc import Sequence
+
+import dagster as dg
+
+from pla_dagster.contract.names import column_name
+from pla_dagster.contract.table import Column, Field, Table, Zone
+from pla_dagster.orchestration.names import asset_key
+
+
+def bronze_columns(table: Table) -> tuple[Column, ...]:
+    """The source's columns that the contract names. Bronze keeps any others too."""
+    columns = (
+        Column(column_name(f.source_name), None, f.classification, f'"{f.source_name}" in the source, as it came.')
+        for f in table.fields
+    )
+    return tuple({column.name: column for column in columns}.values())
+
+
+def _rules(field: Field) -> list[str]:
+    rules = {"min": field.min, "max": field.max, "one of": ", ".join(field.allowed_values or ()) or None}
+    # The bounds of a sensitive column are values of it.
+    shown = field.classification in ("public", "internal")
+    stated = [
+        f"{rule} {value if shown else '(see the contract)'}" for rule, value in rules.items() if value is not None
+    ]
+    return [*stated, *([f"matches {field.pattern}"] if field.pattern else [])]
+
+
+def _constraints(table: Table, zone: Zone) -> dict[str, dg.TableColumnConstraints]:
+    if zone == "bronze" or (zone == "gold" and table.gold_sql):
+        return {}
+    fields = {field.name: field for field in table.fields}
+    if zone == "copper":
+        return {
+            f.name: dg.TableColumnConstraints(f.nullable, f.unique, [*["primary key"] * f.primary_key, *_rules(f)])
+            for f in table.fields
+        }
+    return {
+        c.name: dg.TableColumnConstraints(
+            nullable=not (c.source in fields and not c.expression and not fields[c.source].nullable),
+            other=["primary key"] * c.primary_key,
+        )
+        for c in table.silver
+    }
+
+
+def column_schema(table: Table, zone: Zone, columns: Sequence[Column]) -> dg.TableSchema:
+    constraints = _constraints(table, zone)
+    unknown = "raw" if zone == "bronze" else "known after a run"
+    return dg.TableSchema(
+        [
+            dg.TableColumn(
+                name=column.name,
+                type=column.type or unknown,
+                description=column.description,
+                constraints=constraints.get(column.name),
+                tags={"classification": column.classification},
+            )
+            for column in columns
+        ]
+    )
+
+
+def column_lineage(columns: Sequence[Column]) -> dg.TableColumnLineage:
+    return dg.TableColumnLineage(
+        {
+            column.name: [
+                dg.TableColumnDep(asset_key(ref), name)
+                for ref, name in dict.fromkeys((ref.stored, name) for ref, name in column.inputs)
+            ]
+            for column in columns
+            if column.inputs
+        }
+    )

@@ -1,0 +1,58 @@
+"""Puts a project's assets, schedules and sensor together."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import dagster as dg
+
+from pla_dagster.contract.project import Project, load_project
+from pla_dagster.contract.settings import load_settings
+from pla_dagster.contract.table import ZONES
+from pla_dagster.orchestration.assets import zone_asset
+from pla_dagster.orchestration.placeholders import invalid_contracts, invalid_schedule
+from pla_dagster.orchestration.schedules import due_tables, shared_schedule
+from pla_dagster.orchestration.sensor import gold_sensor
+from pla_dagster.orchestration.steps import Step, run_zone
+
+RETRY_WAITS = (10.0, 60.0)
+
+
+@contextmanager
+def no_beta_warnings() -> Iterator[None]:
+    """Code references are in beta, which Dagster would say once for each asset."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        yield
+
+
+def build_definitions(
+    project: Project, step: Step = run_zone, retry_waits: Sequence[float] = RETRY_WAITS
+) -> dg.Definitions:
+    with no_beta_warnings():
+        tables = project.tables.values()
+        assets = [zone_asset(project, table, zone, step, retry_waits) for table in tables for zone in ZONES]
+        assets += invalid_contracts(project)
+        schedules = []
+        for when, due in due_tables(project).items():
+            if schedule := shared_schedule(project, when, due):
+                schedules.append(schedule)
+            else:
+                assets += [invalid_schedule(project, table, when.cron) for table in due]
+        return dg.Definitions(
+            assets=assets,
+            schedules=schedules,
+            sensors=[gold_sensor(project)],
+            # The default executor would load every contract, and start an engine, for each step.
+            executor=dg.in_process_executor,
+        )
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    project = load_project(load_settings())
+    for contract in project.invalid:
+        for error in contract.errors:
+            logging.getLogger("pla").error("%s", error)
+    return build_definitions(project)

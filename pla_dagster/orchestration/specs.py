@@ -1,0 +1,112 @@
+"""Describes a contract's assets and checks. Nothing here runs them."""
+
+import re
+from pathlib import Path
+
+import dagster as dg
+
+from pla_dagster.contract.project import Project
+from pla_dagster.contract.table import ZONES, Table, TableRef, Zone
+from pla_dagster.orchestration.columns import bronze_columns, column_lineage, column_schema
+from pla_dagster.orchestration.names import asset_key, owner, slug
+from pla_dagster.zones.protocol import declared_checks
+
+Metadata = dict[str, object]
+
+
+def upstream(table: Table, zone: Zone) -> list[TableRef]:
+    if zone == "gold":
+        return sorted({ref.stored for ref in table.gold_inputs})
+    return [] if zone == "bronze" else [TableRef(ZONES[ZONES.index(zone) - 1], table.name)]
+
+
+def file_link(project: Path, *files: str) -> Metadata:
+    """Left alone, Dagster would link to the factory's Python."""
+    references = [
+        dg.LocalFileCodeReference(file_path=str(project / file), line_number=1, label=file)
+        for file in dict.fromkeys(files)
+    ]
+    return {"dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[*references])}
+
+
+def code_block(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return f"{fence}{language}\n{text.strip()}\n{fence}"
+
+
+def _description(table: Table, zone: Zone) -> str:
+    """The graph shows only the first line, so that is the contract's own text."""
+    if zone == "gold":
+        built = code_block(table.gold_sql, "sql") if table.gold_sql else "Silver's rows, without technical columns."
+        return f"{table.gold_description or table.description}\n\n{built}"
+    keys = ", ".join(f"`{column.name}`" for column in table.silver if column.primary_key)
+    role = {
+        "bronze": "Raw: every batch as it came from the source, unchecked and unprotected.",
+        "copper": "Typed, checked and protected. Rejected rows are in "
+        f"`quarantine.{table.name}`, and verdicts in `copper._contract_metadata`.",
+        "silver": f"The current rows, one per {keys}." if keys else "The current rows.",
+    }
+    return f"{table.description}\n\n{role[zone]}"
+
+
+def _source(table: Table) -> str:
+    if table.source is None:
+        return "none in this environment"
+    config = table.source.dynamic_configs
+    # Never `url`, and of a path neither its login nor its signature: each can be a secret.
+    place = next(value for key in ("path", "table", "topic_id") if (value := getattr(config, key, None)))
+    if "://" in place:
+        place = re.sub(r"://[^/]*@", "://", place).partition("?")[0]
+    return f"{table.source.format}: {place}"
+
+
+def _facts(table: Table, zone: Zone) -> Metadata:
+    unity = table.destinations[zone].unity
+    schedule = table.schedule and f"{table.schedule.cron} ({table.schedule.timezone})"
+    facts: Metadata = {
+        "dagster/table_name": f"{zone}.{table.name}",
+        "contract": table.contract_file if zone == "copper" else table.file,
+        "contract_version": table.contract_version,
+        "source_owner": table.source_owner,
+        "workflow": table.workflow,
+        "schedule": "paused" if table.paused else schedule,
+        "unity_name": unity and f"{unity.schema_unity}.{unity.table_unity}",
+    }
+    if zone == "bronze":
+        facts |= {"source": _source(table), "load": "incremental" if table.incremental else "full"}
+    else:
+        facts["consumers"] = ", ".join(table.consumers)
+    if zone == "copper":
+        facts |= {"tolerance": table.tolerance, **table.agreement}
+    return {key: value for key, value in facts.items() if value}
+
+
+def asset_spec(project: Project, table: Table, zone: Zone) -> dg.AssetSpec:
+    ref = TableRef(zone, table.name)
+    columns = bronze_columns(table) if zone == "bronze" else project.columns.get(ref, ())
+    files = (table.contract_file, table.file) if zone == "copper" else (table.file,)
+    metadata = _facts(table, zone) | file_link(project.settings.project, *files)
+    if columns:
+        metadata["dagster/column_schema"] = column_schema(table, zone, columns)
+    if columns and zone != "bronze":
+        metadata["dagster/column_lineage"] = column_lineage(columns)
+    source_kind = {table.source.format.replace("cloud-", "")} if table.source and zone == "bronze" else set()
+    return dg.AssetSpec(
+        key=asset_key(ref),
+        deps=[asset_key(parent) for parent in upstream(table, zone)],
+        description=_description(table, zone),
+        group_name=slug(table.domain),
+        owners=[owner(table.copper_owner if zone == "copper" else table.lake_owner)],
+        kinds={zone, "deltalake", *source_kind},
+        code_version=table.data_hash(zone),
+        metadata=metadata,
+        skippable=True,
+    )
+
+
+def check_specs(table: Table, zone: Zone) -> list[dg.AssetCheckSpec]:
+    key = asset_key(TableRef(zone, table.name))
+    return [
+        dg.AssetCheckSpec(check.name, asset=key, description=check.description, blocking=check.blocking)
+        for check in declared_checks(table, zone)
+    ]

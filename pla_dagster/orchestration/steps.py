@@ -1,0 +1,56 @@
+"""Connects an op to the zones: the request, the engine, and the zones' progress messages."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from pla_dagster.contract.project import Project
+from pla_dagster.contract.table import Table, Zone
+from pla_dagster.zones.protocol import Report, Request
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+Step = Callable[[Project, Table, Zone], Report]
+
+
+def _start_spark(conf: dict[str, str]) -> "SparkSession":
+    # dagster_pyspark imports pyspark, which loading the definitions must not pay for.
+    from dagster_pyspark import LazyPySparkResource
+
+    session: SparkSession = LazyPySparkResource(spark_config=conf).spark_session
+    return session
+
+
+def run_zone(project: Project, table: Table, zone: Zone) -> Report:
+    # The code server only describes assets, and needs neither Arrow nor Delta.
+    from pla_dagster.lake.engine import Engine
+    from pla_dagster.zones.steps import run_step
+
+    names = {ref.stored.name for ref in table.gold_inputs}
+    related = {name: project.tables[name] for name in sorted(names) if name in project.tables}
+    return run_step(zone, Request(project.settings, table, related), Engine(project.settings, _start_spark))
+
+
+class _Forward(logging.Handler):
+    def __init__(self, target: logging.Logger) -> None:
+        super().__init__(logging.INFO)
+        self.target = target
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.target.log(record.levelno, record.getMessage())
+
+
+@contextmanager
+def progress_to(target: logging.Logger) -> Iterator[None]:
+    """Done here rather than in dagster.yaml, so that it holds on any instance."""
+    logger, handler = logging.getLogger("pla"), _Forward(target)
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
