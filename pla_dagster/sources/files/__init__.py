@@ -1,0 +1,1 @@
+"""Files as a source: `listing` finds them, `planning` turns one into pieces."""

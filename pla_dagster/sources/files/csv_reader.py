@@ -1,0 +1,163 @@
+"""CSV files. Arrow reads each block that is well formed, and the reference parser reads the others."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from pla_dagster.sources.files.batches import Record, from_arrays, from_records, text_columns
+from pla_dagster.sources.files.content import Content
+from pla_dagster.sources.files.csv_layout import NO_DELIMITER, Layout, detect_layout, skip_lines
+from pla_dagster.sources.files.csv_syntax import Parsed, Parser
+from pla_dagster.sources.files.header import is_blank
+from pla_dagster.sources.files.options import ReadOptions
+from pla_dagster.sources.files.text import line_blocks, matches, settle_encoding
+from pla_dagster.sources.piece import Piece
+
+# A block that Arrow cannot take is halved down to this size, so that a bad row slows only its neighbours.
+_SMALLEST_BLOCK = 32 << 10
+
+
+def plan_csv(content: Content, options: ReadOptions) -> Piece | None:
+    encoding = settle_encoding(content, options.encoding, options.format)
+    layout = detect_layout(content, encoding, options)
+    if layout is None:
+        return None
+    detected = {
+        "encoding": encoding if options.encoding is None else None,
+        "delimiter": layout.delimiter if not options.delimiter and layout.delimiter != NO_DELIMITER else None,
+        "skip_rows": str(layout.title_lines) if options.skip_rows is None and layout.title_lines else None,
+    }
+    return Piece(
+        content.name,
+        text_columns(layout.header[index] for index in layout.kept),
+        partial(_read, content, layout),
+        {key: value for key, value in detected.items() if value},
+    )
+
+
+def _read(content: Content, layout: Layout) -> Iterator[pa.RecordBatch]:
+    parser = Parser(layout.delimiter, layout.first_line, len(layout.header))
+    with content.open() as stream:
+        held = b""
+        for block in skip_lines(line_blocks(stream, layout.encoding), layout.first_line - 1):
+            block = held + block
+            cut = _record_boundary(block, len(block))
+            held = block[cut:]
+            if batches := list(_read_block(block[:cut], parser, layout)):
+                yield batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        yield from from_records(_records(parser.feed(held.decode(), last=True), layout), len(layout.kept))
+
+
+def _read_block(block: bytes, parser: Parser, layout: Layout) -> Iterator[pa.RecordBatch]:
+    if not parser.pending and (read := _read_with_arrow(block, parser.line, layout)):
+        batch, parser.line = read
+        if batch.num_rows:
+            yield batch
+    elif len(block) > _SMALLEST_BLOCK and (middle := block.rfind(b"\n", 0, len(block) // 2) + 1):
+        middle = _record_boundary(block, middle)
+        yield from _read_block(block[:middle], parser, layout)
+        yield from _read_block(block[middle:], parser, layout)
+    else:
+        yield from from_records(_records(parser.feed(block.decode()), layout), len(layout.kept))
+
+
+def _record_boundary(block: bytes, end: int) -> int:
+    """A line end at or shortly before `end` that seems to be outside quotes. A wrong one costs only time."""
+    if b'"' not in block:
+        return end
+    cut, quotes = end, block.count(b'"', 0, end)
+    for _ in range(100):
+        if quotes % 2 == 0:
+            return cut
+        previous = block.rfind(b"\n", 0, cut - 1) + 1
+        if not previous:
+            break
+        cut, quotes = previous, quotes - block.count(b'"', previous, cut)
+    return end
+
+
+def _read_with_arrow(block: bytes, line: int, layout: Layout) -> tuple[pa.RecordBatch, int] | None:
+    """The block's rows and the number of the next line, or None if any record needs a closer look."""
+    quoted = b'"' in block
+    columns = _arrow_columns(block, layout, quoted=quoted)
+    if columns is None:
+        return None
+    unnamed = [column for index, column in enumerate(columns) if index not in layout.kept]
+    if any(pc.max(pc.binary_length(column)).as_py() for column in unnamed):
+        return None
+    rows = len(columns[0])
+    positions, next_line = pa.arange(line, line + rows), line + rows
+    if quoted and (broken := [column for column in columns if _holds_breaks(column)]):
+        breaks = reduce(pc.add, (pc.count_substring_regex(c, r"\r\n?|\n") for c in broken)).cast(pa.int64())
+        positions = pc.add(positions, pc.subtract(pc.cumulative_sum(breaks), breaks))
+        next_line += pc.sum(breaks).as_py()
+    batch = from_arrays([columns[index] for index in layout.kept], positions)
+    batch = _without(batch, [""] * len(layout.kept), lambda column: pc.ascii_trim(column, " \t"))
+    if len(layout.kept) > 1:
+        batch = _without(batch, [layout.header[index] for index in layout.kept], lambda column: column)
+    return batch, next_line
+
+
+def _arrow_columns(block: bytes, layout: Layout, *, quoted: bool) -> list[pa.Array] | None:
+    delimiter = layout.delimiter
+    if len(delimiter.encode()) > 1 or (b"\xef" in block and codecs.BOM_UTF8 in block):
+        return None
+    if quoted:
+        # Arrow forgives stray quotes without a word: it drops them, or reads on into the next rows.
+        ends = rf"\x{ord(delimiter):02x}\r\n"
+        cell = rf'(?:"(?:[^"]|"")*"| *(?:[^" {ends}][^{ends}]*)?)'
+        if delimiter == " " or not matches(block, rf"\A(?:{cell}[{ends}])*{cell}\z"):
+            return None
+    names = [str(index) for index in range(len(layout.header))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+
+def _holds_breaks(column: pa.Array) -> bool:
+    data = column.buffers()[2].to_pybytes()
+    return b"\n" in data or b"\r" in data
+
+
+def _without(batch: pa.RecordBatch, cells: Sequence[str], prepare: Callable[[pa.Array], pa.Array]) -> pa.RecordBatch:
+    """Drops the rows that equal `cells`. The first column nearly always shows that there are none."""
+    equal = pa.scalar(True)
+    for index, cell in enumerate(cells):
+        equal = pc.and_(equal, pc.equal(prepare(batch.column(index)), cell))
+        if not equal.true_count:
+            return batch
+    return batch.filter(pc.invert(equal))
+
+
+def _records(records: Iterable[Parsed], layout: Layout) -> Iterator[Record]:
+    header, kept = list(layout.header), layout.kept
+    unnamed = [index for index in range(len(header)) if index not in kept]
+    named = kept[-1] + 1
+    for line, cells, raw, error in records:
+        if not error and is_blank(cells):
+            continue
+        # Files that were joined end to end. With one column, a value may well equal its name.
+        if len(kept) > 1 and (cells == header or raw.lstrip("\ufeff") == layout.header_text):
+            continue
+        if unnamed and len(cells) == named and cells[-1]:  # Only the trailing delimiter is missing.
+            cells = cells + [""] * (len(header) - named)
+        if not error and len(cells) != len(header):
+            source = "the header has" if layout.header_text else "`columns` names"
+            error = f"{len(cells)} field{'s' * (len(cells) != 1)} where {source} {len(header)}"
+        if not error and unnamed and any(cells[index].strip(" \t") for index in unnamed):
+            error = "a value in a field that has no header"
+        if error:
+            yield Record(line, raw=raw, error=error)
+        else:
+            yield Record(line, [cells[index] for index in kept] if unnamed else cells)

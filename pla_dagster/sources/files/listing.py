@@ -1,0 +1,150 @@
+"""Which files a path names, and the one place where a file is opened."""
+
+import fnmatch
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from pla_dagster.errors import InfrastructureError, ViolationError
+
+# What Office, the desktop, Hadoop and Databricks leave beside data. Any other name with `_` is data.
+_LITTER = re.compile(
+    r"\..*|~\$.*|__MACOSX|Thumbs\.db|desktop\.ini"
+    r"|_SUCCESS|_temporary|_(common_)?metadata|_(started|committed)_\d+",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str
+    """A POSIX path: relative to the project if the file is inside it, else absolute."""
+    location: str
+    """Where to open it."""
+    size: int
+    stamp: str
+    """Changes whenever the content may have."""
+
+
+def list_files(project: Path, pattern: str) -> list[SourceFile]:
+    """The files that a file's path, a folder's path or a glob names, in natural order."""
+    root = _normalised(project)
+    wanted = Path(pattern)
+    try:
+        if (literal := _status(root / wanted)) and stat.S_ISDIR(literal.st_mode):
+            paths = _expand(root / wanted, ("*",))
+        elif wanted.is_relative_to(root):
+            paths = _expand(root, wanted.relative_to(root).parts)
+        else:
+            paths = _expand(root, wanted.parts)
+        found = {_normalised(path): (path, path.stat()) for path in paths}
+    except OSError as error:
+        raise InfrastructureError(f"Cannot list {pattern}: {error.filename}: {error.strerror}") from None
+    files = [
+        SourceFile(_name(root, normal), str(path), status.st_size, _stamp(status))
+        for normal, (path, status) in found.items()
+        if stat.S_ISREG(status.st_mode)
+    ]
+    return sorted(files, key=lambda file: natural_key(file.name))
+
+
+def content_hash(file: SourceFile) -> str:
+    digest = hashlib.sha256()
+    with open_file(file) as stream:
+        while chunk := stream.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+@contextmanager
+def open_file(file: SourceFile) -> Iterator[IO[bytes]]:
+    """The file's bytes, which are those of its stamp from the first to the last."""
+    try:
+        with Path(file.location).open("rb") as stream:
+            _require_unchanged(file)
+            try:
+                yield stream
+            except ViolationError:
+                # A file that is still being written looks broken, and must not get a verdict.
+                _require_unchanged(file)
+                raise
+            _require_unchanged(file)
+    except OSError as error:
+        raise InfrastructureError(f"Cannot read {file.name}: {error.strerror}") from None
+
+
+def is_litter(name: str) -> bool:
+    return _LITTER.fullmatch(name) is not None
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts day2 before day10."""
+    parts = re.split("([0-9]+)", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def _expand(path: Path, parts: tuple[str, ...], seen: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    # The standard library's globs take a folder that they cannot read for an empty one.
+    if not parts:
+        yield path
+        return
+    part, rest = parts[0], parts[1:]
+    if part != "**" and _status(path / part):
+        yield from _expand(path / part, rest)
+    elif part == "**":
+        if (real := path.resolve()) in seen:  # A link to a folder above it.
+            return
+        yield from _expand(path, rest or ("*",))
+        for child in _children(path):
+            if child.is_dir():
+                yield from _expand(child, parts, seen | {real})
+    elif re.search(r"[*?\[]", part):
+        for child in _children(path):
+            if fnmatch.fnmatchcase(child.name, part):
+                yield from _expand(child, rest)
+
+
+def _children(folder: Path) -> list[Path]:
+    try:
+        return [child for child in folder.iterdir() if not is_litter(child.name)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except FileNotFoundError:
+        if path.is_symlink():  # Most often a volume that is not mounted, which is not "no files".
+            raise
+        return None
+    except NotADirectoryError:
+        return None
+
+
+def _normalised(path: Path) -> Path:
+    # Not resolve(): a file keeps its name when a link on the way to it is pointed elsewhere.
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _name(root: Path, path: Path) -> str:
+    shown = path.relative_to(root) if path.is_relative_to(root) else path
+    # A name that is not UTF-8 could not be stored in `_file`.
+    return os.fsencode(shown.as_posix()).decode("utf-8", "backslashreplace")
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+
+
+def _require_unchanged(file: SourceFile) -> None:
+    if _stamp(Path(file.location).stat()) != file.stamp:
+        raise InfrastructureError(
+            f"{file.name} changed while it was being read. Run again when it is completely written."
+        ) from None

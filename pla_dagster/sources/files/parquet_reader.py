@@ -1,0 +1,68 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pla_dagster.sources.files.batches import from_arrays
+from pla_dagster.sources.files.content import Content, is_empty, peek, refuse_known_format
+from pla_dagster.sources.files.options import ReadOptions
+from pla_dagster.sources.files.parquet_types import convert, stored_type
+from pla_dagster.sources.piece import Piece, SourceColumn
+
+_BATCH_BYTES = 16 << 20
+_BATCH_ROWS = 65_536
+
+
+def plan_parquet(content: Content, options: ReadOptions) -> Piece | None:
+    with content.open() as stream:
+        if is_empty(stream):
+            return None
+        head = peek(stream, 512)
+        if head.startswith(b"PARE"):
+            raise content.violation("the Parquet file is encrypted; have it sent without encryption.")
+        if not head.startswith(b"PAR1"):
+            refuse_known_format(content, head, options.format)
+            raise content.violation("it is not a Parquet file; check `format`.")
+    with _open(content) as file:
+        leaves = (file.schema.column(index).physical_type for index in range(len(file.schema)))
+        columns = tuple(SourceColumn(f.name, stored_type(f.type, leaves)) for f in file.schema_arrow)
+    return Piece(content.name, columns, partial(_read, content, columns))
+
+
+@contextmanager
+def _open(content: Content) -> Iterator[pq.ParquetFile]:
+    with content.open_seekable() as stream:
+        try:
+            # INT96 in nanoseconds, the default, wraps round after the year 2262.
+            yield pq.ParquetFile(
+                stream,
+                coerce_int96_timestamp_unit="us",
+                buffer_size=1 << 20,
+                pre_buffer=False,
+                arrow_extensions_enabled=True,
+                page_checksum_verification=True,
+            )
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            # Arrow reports bad content as an OSError too, but only the system's has a number.
+            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                raise
+            raise content.violation("the Parquet file is truncated or damaged; have the file sent again.") from None
+
+
+def _read(content: Content, columns: tuple[SourceColumn, ...]) -> Iterator[pa.RecordBatch]:
+    with _open(content) as file:
+        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        row_bytes = max((group.total_byte_size // max(1, group.num_rows) for group in groups), default=0)
+        rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(1, row_bytes)))
+        position = 1
+        # Group by group: Arrow cannot join nested dictionaries across groups.
+        for index in range(len(groups)):
+            for batch in file.iter_batches(rows, row_groups=[index], use_threads=False):
+                batch.validate(full=True)  # The reader does not check that text is UTF-8.
+                arrays = [convert(a, column.type) for a, column in zip(batch.columns, columns, strict=True)]
+                yield from_arrays(arrays, pa.arange(position, position + batch.num_rows))
+                position += batch.num_rows
