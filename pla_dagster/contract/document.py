@@ -38,6 +38,8 @@ class Document:
     file: str
     content: Any = None
     problems: list[Problem] = field(default_factory=list)
+    incomplete: set[KeyPath] = field(default_factory=set)
+    """Mappings that were judged without one of their keys. What else seems wrong there may only follow from that."""
 
     def line(self, at: KeyPath) -> int:
         """The line of a key, or of the nearest key above it that is written out."""
@@ -51,8 +53,10 @@ class Document:
                 break
         return line
 
-    def locate(self, finding: Finding) -> Problem:
-        return Problem(self.file, self.line(finding.at), finding.message, finding.severity)
+    def report(self, *findings: Finding) -> None:
+        for finding in findings:
+            if finding.at[:-1] not in self.incomplete:
+                self.problems.append(Problem(self.file, self.line(finding.at), finding.message, finding.severity))
 
 
 class _Builder:

@@ -34,7 +34,7 @@ class Loaded:
         return [problem for problem in self.document.problems if problem.severity == "error"]
 
     def report(self, finding: Finding) -> None:
-        self.document.problems.append(self.document.locate(finding))
+        self.document.report(finding)
 
 
 def yaml_files(project: Path, folder: str) -> list[str]:
@@ -62,7 +62,7 @@ def load_boundary(project: Path, file: str) -> tuple[Document, NamedBoundary | N
     terms = parse(Boundary, document, root=(name,))
     if terms is None:
         return document, None
-    document.problems.extend(map(document.locate, check_fields(terms.columns, (name, "schema"))))
+    document.report(*check_fields(terms.columns, (name, "schema")))
     return document, NamedBoundary(name, file, terms)
 
 
@@ -83,7 +83,7 @@ def _attach_boundary(project: Path, contract: Contract, loaded: Loaded) -> Named
     names = [f"copper.{loaded.name}", *([f"{unity.schema_unity}.{unity.table_unity}"] if unity else [])]
     if boundary and boundary.terms.dataset.name.lower() not in [name.lower() for name in names]:
         message = f"dataset.name must be '{names[0]}', the table of {loaded.document.file}"
-        document.problems.append(document.locate(Finding((boundary.name, "dataset", "name"), message)))
+        document.report(Finding((boundary.name, "dataset", "name"), message))
     loaded.document.problems += document.problems
     return boundary
 
@@ -102,6 +102,5 @@ def load_contract(settings: Settings, file: str) -> Loaded:
     boundary = _attach_boundary(settings.project, contract, loaded) if copper.contract else None
     if boundary or not copper.contract:
         loaded.table = resolve(contract, file, settings.env, boundary, findings)
-    for finding in findings:
-        loaded.report(finding)
+    loaded.document.report(*findings)
     return loaded

@@ -42,7 +42,7 @@ def _read_platform(project: Path) -> Platform:
     platform = None if document.content is None else parse(Platform, document)
     for name, environment in platform.environments.items() if platform else ():
         if message := environment.engine and _engine_error(environment.engine):
-            document.problems.append(document.locate(Finding(("environments", name, "engine"), message)))
+            document.report(Finding(("environments", name, "engine"), message))
     if document.problems or platform is None:
         raise InvalidError("\n".join(map(str, sorted(document.problems))))
     return platform

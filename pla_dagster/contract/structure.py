@@ -135,9 +135,13 @@ def parse(model: type[M], document: Document, root: KeyPath = ()) -> M | None:
         content = copy.deepcopy(content)
         explained = [(error, *_explain(model, error)) for error in errors if not _is_echo(error, errors)]
         misspelt = {(*found.at[:-1], meant) for error, found, meant in explained if meant}
+        for error, found, _ in explained:
+            is_known = any(earlier[: len(found.at)] == found.at for earlier in reported)
+            if not is_known and not (error["type"] == "missing" and found.at in misspelt):
+                document.report(Finding((*root, *found.at), found.message))
         for error, found, meant in explained:
-            if found.at not in reported and not (error["type"] == "missing" and found.at in misspelt):
-                reported.add(found.at)
-                document.problems.append(document.locate(Finding((*root, *found.at), found.message)))
+            reported.add(found.at)
             _repair(content, error, found.at, meant)
+            if not meant and error["type"] not in ("missing", "extra_forbidden"):
+                document.incomplete.add((*root, *found.at[:-1]))
     return None

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, cast
@@ -31,7 +32,6 @@ SESSION_CONFIG = {
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
 }
 """These decide results, so no `spark_config` overrides them."""
-_CONNECT_SECONDS = 15
 _sessions: dict[str, "SparkSession"] = {}
 
 
@@ -41,7 +41,8 @@ def _connect(url: str) -> "SparkSession":
 
     session = ConnectSession.builder.remote(url).create()
     # The client's own policy tries an absent server for ten minutes.
-    session.client.set_retry_policies([DefaultPolicy(max_retries=5, max_backoff=_CONNECT_SECONDS * 1000)])
+    warnings.filterwarnings("ignore", ".*RETRIES_EXCEEDED")
+    session.client.set_retry_policies([DefaultPolicy(max_retries=4)])
     return cast("SparkSession", session)
 
 

@@ -26,6 +26,14 @@ _IVY_SETTINGS = (
     '<ivysettings><settings defaultResolver="central"/>'
     '<resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>'
 )
+# Spark logs a failed task with the value that it failed on. Without an appender, it would use its own settings.
+_NO_LOG = """
+rootLogger.level = off
+rootLogger.appenderRef.console.ref = console
+appender.console.type = Console
+appender.console.name = console
+appender.console.target = SYSTEM_ERR
+"""
 _OLDEST_JAVA = 17
 _INSTALL_JAVA = (
     "install Java 17 or 21 (`apt install default-jre-headless`, `brew install openjdk@17`) and put it on PATH or "
@@ -94,8 +102,7 @@ def delta_jars(java: str) -> list[str]:
 def spark_config(own: Mapping[str, str]) -> dict[str, str]:
     """The configuration to start with. Also sets the variables that Spark's launcher reads."""
     java, scratch = find_java(), scratch_folder()
-    # A failed task is logged with the value that it failed on.
-    (scratch / "log4j2.properties").write_text("rootLogger.level = off\n")
+    (scratch / "log4j2.properties").write_text(_NO_LOG)
     config = {
         "spark.app.name": "pla",
         "spark.master": "local[*]",
@@ -107,6 +114,11 @@ def spark_config(own: Mapping[str, str]) -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
+        # Without these two, Spark compiles Delta's own queries anew for every table that it opens.
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        "spark.sql.artifact.isolation.enabled": "false",
+        # The checksum has Spark read the whole log again after each commit, and no other writer keeps it up.
+        "spark.databricks.delta.writeChecksumFile.enabled": "false",
     }
     is_local = own.get("spark.master", "local").startswith("local")
     if not own.keys() & {"spark.jars", "spark.jars.packages"}:

@@ -19,7 +19,7 @@ Event = dg.MaterializeResult[None] | dg.AssetCheckResult
 
 def _tag_run(context: dg.AssetExecutionContext, table: Table) -> None:
     """A run launched in the UI starts with no tag of ours."""
-    tags = workflow_tag(table) | process_tag()
+    tags = workflow_tag(table) | process_tag(context.run.run_id)
     if not tags.items() <= context.run.tags.items():
         context.instance.add_run_tags(context.run.run_id, tags)
 

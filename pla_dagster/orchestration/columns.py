@@ -19,13 +19,18 @@ def bronze_columns(table: Table) -> tuple[Column, ...]:
 
 
 def _rules(field: Field) -> list[str]:
-    rules = {"min": field.min, "max": field.max, "one of": ", ".join(field.allowed_values or ()) or None}
-    # The bounds of a sensitive column are values of it.
-    shown = field.classification in ("public", "internal")
-    stated = [
-        f"{rule} {value if shown else '(see the contract)'}" for rule, value in rules.items() if value is not None
-    ]
-    return [*stated, *([f"matches {field.pattern}"] if field.pattern else [])]
+    is_pii = field.classification == "pii"
+    # A list of what a sensitive column may hold is a list of its values.
+    is_listed = field.classification in ("public", "internal")
+    rules = {
+        "primary key": field.primary_key,
+        "stored as a keyed hash": is_pii,
+        f"min {field.min}": field.min is not None and not is_pii,
+        f"max {field.max}": field.max is not None and not is_pii,
+        f"one of {', '.join(field.allowed_values or ()) if is_listed else 'a list'}": bool(field.allowed_values),
+        f"matches {field.pattern}": bool(field.pattern),
+    }
+    return [rule for rule, holds in rules.items() if holds]
 
 
 def _constraints(table: Table, zone: Zone) -> dict[str, dg.TableColumnConstraints]:
@@ -33,10 +38,7 @@ def _constraints(table: Table, zone: Zone) -> dict[str, dg.TableColumnConstraint
         return {}
     fields = {field.name: field for field in table.fields}
     if zone == "copper":
-        return {
-            f.name: dg.TableColumnConstraints(f.nullable, f.unique, [*["primary key"] * f.primary_key, *_rules(f)])
-            for f in table.fields
-        }
+        return {f.name: dg.TableColumnConstraints(f.nullable, f.unique, _rules(f)) for f in table.fields}
     return {
         c.name: dg.TableColumnConstraints(
             nullable=not (c.source in fields and not c.expression and not fields[c.source].nullable),

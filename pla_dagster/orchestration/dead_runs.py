@@ -5,16 +5,21 @@ import socket
 
 import dagster as dg
 
-_PROCESS = "pla/process"
+_PROCESS = ".dagster/pla_process"
+"""The UI hides tags with this prefix."""
+UNFINISHED = dg.RunsFilter(
+    statuses=[dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+)
 
 
-def process_tag() -> dict[str, str]:
-    return {_PROCESS: f"{socket.gethostname()}:{os.getpid()}"}
+def process_tag(run_id: str) -> dict[str, str]:
+    """Names the run too, because a re-execution inherits its parent's tags."""
+    return {_PROCESS: f"{run_id}@{socket.gethostname()}:{os.getpid()}"}
 
 
-def _is_gone(process: str) -> bool:
-    host, _, pid = process.rpartition(":")
-    if os.name != "posix" or host != socket.gethostname() or not pid.isdecimal():
+def _is_gone(run: dg.DagsterRun) -> bool:
+    place, _, pid = run.tags.get(_PROCESS, "").rpartition(":")
+    if os.name != "posix" or place != f"{run.run_id}@{socket.gethostname()}" or not pid.isdecimal():
         return False
     try:
         os.kill(int(pid), 0)
@@ -27,9 +32,8 @@ def _is_gone(process: str) -> bool:
 
 def end_dead_runs(instance: dg.DagsterInstance) -> None:
     """Only this machine's processes can be known to be gone."""
-    started = dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING])
-    for listed in instance.get_runs(started):
-        if not _is_gone(listed.tags.get(_PROCESS, "")):
+    for listed in instance.get_runs(UNFINISHED):
+        if not _is_gone(listed):
             continue
         # It may have finished in good order since it was listed.
         run = instance.get_run_by_id(listed.run_id)

@@ -9,7 +9,7 @@ import dagster as dg
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import Table, TableRef
 from pla_dagster.errors import PlaError
-from pla_dagster.orchestration.dead_runs import end_dead_runs
+from pla_dagster.orchestration.dead_runs import UNFINISHED, end_dead_runs
 from pla_dagster.orchestration.names import asset_key
 from pla_dagster.orchestration.schedules import run_requests
 
@@ -17,7 +17,6 @@ _FIRST_WAIT = 120
 _LONGEST_WAIT = 3600
 _TICK_SECONDS = 40
 """Dagster ends a tick after 60."""
-_UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 
 
 class _Attempt(NamedTuple):
@@ -46,8 +45,7 @@ def _joining_tables(project: Project) -> list[Table]:
 
 
 def _keys_in_progress(instance: dg.DagsterInstance) -> set[dg.AssetKey]:
-    runs = instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
-    return {key for run in runs for key in run.asset_selection or ()}
+    return {key for run in instance.get_runs(UNFINISHED) for key in run.asset_selection or ()}
 
 
 def _tick(context: dg.SensorEvaluationContext, project: Project, tables: list[Table]) -> dg.SensorResult:

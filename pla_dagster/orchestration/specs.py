@@ -23,7 +23,7 @@ def upstream(table: Table, zone: Zone) -> list[TableRef]:
 def file_link(project: Path, *files: str) -> Metadata:
     """Left alone, Dagster would link to the factory's Python."""
     references = [
-        dg.LocalFileCodeReference(file_path=str(project / file), line_number=1, label=file)
+        dg.LocalFileCodeReference(file_path=str(project / file), line_number=1, label="/".join(file.split("/")[-2:]))
         for file in dict.fromkeys(files)
     ]
     return {"dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[*references])}
@@ -35,7 +35,7 @@ def code_block(text: str, language: str = "") -> str:
 
 
 def _description(table: Table, zone: Zone) -> str:
-    """The graph shows only the first line, so that is the contract's own text."""
+    """Lists show only the first line, so that is the contract's own text."""
     if zone == "gold":
         built = code_block(table.gold_sql, "sql") if table.gold_sql else "Silver's rows, without technical columns."
         return f"{table.gold_description or table.description}\n\n{built}"

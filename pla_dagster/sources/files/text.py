@@ -26,7 +26,7 @@ _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1b]")
 # lacks, whole words of accented letters (Cyrillic, Greek), or signs inside a word (DOS, Mac, Polish).
 _NOT_WESTERN = (
     r"[\x81\x8d\x8f\x90\x9d]|[\xc0-\xff]{5}"
-    r"|[A-Za-z][\x82-\x84\x86-\x89\x8b\x98\x9b][A-Za-z]|[a-z][\x8c\x8e\x9f\xa1-\xa5\xb3\xb9\xc6][a-z]"
+    r"|[A-Za-z][\x82-\x84\x86-\x89\x8b\x98\x9b]|[a-z][\x8c\x8e\x9f\xa1-\xa5\xb3\xb9\xc6][a-z]"
 )
 
 

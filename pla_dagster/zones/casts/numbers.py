@@ -64,7 +64,10 @@ def without_exponent(projection: Projection, number: str) -> str:
 def _decimal(number: str, datatype: str, scale: int, rounding: Rounding | None) -> str:
     def cut(places: int) -> str:
         kept = text(rf"\A([^.]*(?:[.][0-9]{{0,{places}}})?)")
-        return f"try_cast(regexp_extract({number}, {kept}, 1) AS {datatype})"
+        digits = f"regexp_extract({number}, {kept}, 1)"
+        # Nothing but the point is left of `.5` when no place is kept.
+        digits = digits if places else f"regexp_replace({digits}, {text('^[+-]?[.]$')}, '0')"
+        return f"try_cast({digits} AS {datatype})"
 
     if rounding is None:
         exact = text(rf"\A[^.]*(?:[.][0-9]{{0,{scale}}}0*)?\z")

@@ -1,0 +1,75 @@
+import shutil
+import socket
+import uuid
+from decimal import Decimal
+from itertools import cycle
+
+import pytest
+
+from pla_dagster.errors import InfrastructureError, InvalidError
+from pla_dagster.lake.engine import Engine
+from pla_dagster.lake.spark import find_java
+from tests.support.invariants import check_invariants
+from tests.support.project import ProjectFolder
+
+
+@pytest.mark.spark
+def test_the_engines_take_turns_on_one_lake_in_an_awkward_folder(tmp_path):
+    project = ProjectFolder(tmp_path / "Área de trabalho" / "100% [new]")
+    silver = {"schema_config": {"order_by": ["seq"], "partition_by": ["town"]}}
+    gold = {"sql": "select town, sum(amount) as amount, count(distinct email) as people from silver.t group by town"}
+    fields = ("id int key", "seq int", "town string", "amount decimal(9,2)", "email string pii")
+    project.declare("t", *fields, mode="incremental", tolerance=1, silver=silver, gold=gold)
+    files = [
+        ("a.csv", "1,1,São Paulo,1.5,canary\n2,1,a/b=c,2,canary\nx,,,,"),
+        ("b.csv", "1,2,São Paulo,3.5,canary\n3,1,,4,canary-2"),
+        ("c.csv", "2,0,late,9,canary\n4,1,São Paulo,0.25,canary\ny,,,,"),
+    ]
+    for engine, (name, rows) in zip(cycle(["spark", "embedded"]), files, strict=False):
+        project.engine = engine
+        project.deliver("t", f"id,seq,town,amount,email\n{rows}\n", name)
+        project.passes("t")
+    expected = [("São Paulo", Decimal("3.75"), 1), ("a/b=c", 2, 1), (None, 4, 1)]
+    assert project.rows("gold.t") == expected
+    before = sorted(map(repr, project.records("silver.t")))
+    project.engine = "embedded"
+    check_invariants(project)
+    project.engine = "spark"
+    shutil.rmtree(project.lake / "silver/t")
+    project.passes("t")
+    assert sorted(map(repr, project.records("silver.t"))) == before
+    assert project.rows("gold.t") == expected
+    assert [path.name for path in tmp_path.iterdir()] == ["Área de trabalho"]
+
+
+@pytest.mark.spark
+def test_a_further_name_is_in_sparks_metastore(tmp_path):
+    project, schema = ProjectFolder(tmp_path / "Área", "spark"), f"shop_{uuid.uuid4().hex}"
+    destination = {"destination": {"unity": {"schema_unity": schema, "table_unity": "TB_ORDERS"}}}
+    project.declare("t", "id int", bronze=destination)
+    project.deliver("t", "id\n7\n")
+    assert project.step("t", "bronze").warnings == ()
+    assert Engine(project.settings).spark.table(f"{schema}.TB_ORDERS").first()["id"] == "7"
+    project.lake = tmp_path / "another"
+    assert "is another table" in project.step("t", "bronze").warnings[0]
+
+
+def test_a_missing_java_says_what_to_install(monkeypatch, tmp_path):
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InvalidError, match=r"none was found; install Java 17.*PLA_ENGINE=embedded"):
+        find_java()
+    (tmp_path / "java").write_text("#!/bin/sh\necho 'openjdk version \"11.0.2\"' >&2\n")
+    (tmp_path / "java").chmod(0o755)
+    with pytest.raises(InvalidError, match="is older; install Java 17"):
+        find_java()
+
+
+def test_an_absent_connect_server_is_named_without_its_token(folder):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        folder.engine = f"sc://{address}/;x-secret=hush"
+        with pytest.raises(InfrastructureError) as raised:
+            folder.sql("select 1")
+    assert str(raised.value) == f"no Spark Connect server answers at {address}"

@@ -1,0 +1,116 @@
+"""The shipped workspace.yaml and dagster.yaml under a real `dagster dev`, seen through Chromium."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import ROOT
+from tests.support.needs import need
+
+OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+LAUNCH = """mutation { launchRun(executionParams: {selector: {
+    repositoryLocationName: "pla", repositoryName: "__repository__", jobName: "__ASSET_JOB",
+    assetSelection: [{path: ["gold", "orders"]}], assetCheckSelection: []
+}}) { __typename } }"""
+RUNS = "{ runsOrError { ... on Runs { results { id status startTime endTime tags { key value } } } } }"
+
+
+def graphql(url, query):
+    body = json.dumps({"query": query}).encode()
+    request = urllib.request.Request(f"{url}/graphql", body, {"Content-Type": "application/json"})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
+        return json.load(response)["data"]
+
+
+def runs(url):
+    return graphql(url, RUNS)["runsOrError"]["results"][::-1]
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            if found := condition():
+                return found
+        time.sleep(0.5)
+    pytest.fail(f"still waiting after {seconds} s")
+
+
+@pytest.fixture
+def chromium():
+    found = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    need(found, "Chromium on PATH")
+    return found
+
+
+@pytest.fixture
+def url(chromium, folder, tmp_path):
+    for name, rows in {"orders": "1,5\n2,6\n", "refunds": "1,-5\n2,-6\n3,7\n"}.items():
+        folder.declare(name, "id int key", {"field": "amount", "type": "int", "min": 0})
+        folder.deliver(name, f"id,amount\n{rows}")
+    shutil.copy(ROOT / "dagster.yaml", tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = subprocess.Popen(
+        [sys.executable, "-m", "dagster", "dev", "-w", ROOT / "workspace.yaml", "-h", "127.0.0.1", "-p", str(port)],
+        cwd=folder.root,
+        env={**os.environ, "DAGSTER_HOME": str(tmp_path)},
+        start_new_session=True,
+    )
+    try:
+        wait_for(lambda: server.poll() is not None or graphql(f"http://127.0.0.1:{port}", "{ version }"))
+        assert server.poll() is None
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(30)
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def page(chromium, url):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE.split(), "--disable-sync"])
+        page = browser.new_page(viewport={"width": 1700, "height": 1000})
+        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
+        page.set_default_timeout(90_000)
+        expect.set_options(timeout=90_000)
+        yield page
+        browser.close()
+
+
+@pytest.mark.browser
+def test_a_click_materializes_a_chain_and_a_failed_check_stops_silver(folder, url, page):
+    page.goto(f"{url}/locations/pla/asset-groups/test")
+    for zone in ("Bronze", "copper", "Silver", "Gold"):
+        expect(page.get_by_text(zone, exact=True)).to_have_count(2)
+    page.get_by_role("button", name="Materialize all").click()
+    wait_for(lambda: runs(url))
+    assert graphql(url, LAUNCH)["launchRun"]["__typename"] == "LaunchRunSuccess"
+    wait_for(lambda: all(run["endTime"] for run in runs(url)))
+
+    clicked, second = runs(url)
+    assert (clicked["status"], second["status"]) == ("FAILURE", "SUCCESS")
+    assert second["startTime"] > clicked["endTime"], "a contract's second run waits in the queue for its first"
+    assert {"key": "workflow/orders", "value": "orders"} in clicked["tags"]
+    assert folder.rows("gold.orders") == [(1, 5), (2, 6)]
+    assert folder.record("refunds").written("silver") is None
+
+    page.goto(f"{url}/assets/copper/refunds?view=checks&checkDetail=values")
+    expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
+    expect(page.get_by_role("row", name=re.compile(r"amount is below the minimum 0\s*2"))).to_be_visible()
+    page.goto(f"{url}/runs/{clicked['id']}?logs=query:step:silver__refunds")
+    expect(page.get_by_text(re.compile("Dependencies for step silver__refunds failed"))).to_be_visible()
