@@ -16,6 +16,8 @@ os.environ.update(
     OTEL_SDK_DISABLED="true",
     DAGSTER_DISABLE_TELEMETRY="true",
 )
+# The tests' tables are tiny, so Java's optimising compiler and parallel collector only take cores from them.
+os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m")
 ROOT = Path(__file__).parent.parent
 
 

@@ -152,7 +152,8 @@ def test_json_keeps_its_digits_and_its_nested_values(project):
         tolerance=2,
     )
     lines = [
-        '{"id": 9007199254740992, "item": {"price": 12345678901234567890.10}, "tags": ["a", 1.10], "weight": 1.000, "note": ""}',
+        '{"id": 9007199254740992, "item": {"price": 12345678901234567890.10}, "tags": ["a", 1.10], '
+        '"weight": 1.000, "note": ""}',
         '{"id": 9007199254740993, "item": {"price": "1,5"}, "weight": "1.000"}',
         '{"id": 3, "item": 7, "tags": "none"}',
         "{not json",

@@ -89,7 +89,9 @@ TABLES = {
     "declared": ("date", declared("MM/dd/yy"), None, {
         "01/02/26": date(2026, 1, 2), "1/2/69": date(1969, 1, 2), "13/02/26": BAD, "2026-01-02": date(2026, 1, 2),
     }),
-    "declared, packed": ("timestamp", declared("%d%m%Y %I.%M%p"), None, {"01022026 03.15PM": utc("2026-02-01 15:15"), "1022026 03.15PM": BAD}),
+    "declared, packed": ("timestamp", declared("%d%m%Y %I.%M%p"), None, {
+        "01022026 03.15PM": utc("2026-02-01 15:15"), "1022026 03.15PM": BAD,
+    }),
 }  # fmt: skip
 
 
