@@ -34,7 +34,7 @@ def test_each_member_is_a_piece(tmp_path):
     first, second = plan(tmp_path, zipped(members | litter))
     assert (first.name, table(first)) == ("input/d/2.csv.gz", [["a", "b"], ["1", "2"]])
     assert (second.name, table(second)) == ("input/d/10.csv", [["c", "d"], ["3", "4"]])
-    assert first.detected["skipped"] == "README.txt, readme.pdf"
+    assert first.detected["skipped"] == "README.txt, readme.pdf, empty.csv (empty)"
 
 
 @pytest.mark.parametrize("file_format", ["csv", "json", "jsonl", "parquet", "xlsx"])

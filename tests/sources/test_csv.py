@@ -13,6 +13,7 @@ CLEAN = "id,name\n1,José\n2,Conceição\n"
 TABLE = [["id", "name"], ["1", "José"], ["2", "Conceição"]]
 QUOTE = "a quote is not closed, or text follows the closing quote"
 EXPECTED = {"expected": ("id", "name")}
+WIDER = {"expected": ("id", "name", "city")}
 NAMED = {"header": False, "columns": ("id", "name")}
 
 SAVED = {
@@ -27,6 +28,7 @@ SAVED = {
     "padded title": ("Customers;\n;\n" + CLEAN.replace(",", ";"), [4, 5]),
     "blank rows": ("\nid,name\n\n1,José\n,\n  \n,,,\n2,Conceição\n,\n\n", [4, 8]),
     "repeated header": ("id,name\n1,José\nid,name\n2,Conceição\n", [2, 4]),
+    "header again in capitals": ("id,name\n1,José\nID, Name\n2,Conceição\n", [2, 4]),
     "joined with marks": ('\ufeff"id",name\n1,José\n\ufeff"id",name\n2,Conceição\n', [2, 4]),
     "trailing delimiter": (CLEAN.replace("\n", ",\n"), [2, 3]),
     "trailing in rows": ("id,name\n1,José,\n2,Conceição,\n", [2, 3]),
@@ -74,6 +76,10 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, data, lines, options)
         ('a\tb\n1\t"Big" Joe\n', {}, [["a", "b"], ["1", '"Big" Joe']]),
         ("id\nid,x\n1,2\n", {"expected": ("id",)}, [["id", "x"], ["1", "2"]]),
         ("By:,me\nCÓDIGO ,Nome\n1,a\n", {"expected": ("codigo", "nome")}, [["CÓDIGO ", "Nome"], ["1", "a"]]),
+        ("Year:,2026\n\nname,id\na,1\n", EXPECTED, [["name", "id"], ["a", "1"]]),
+        ("id,name\nid,id\nname,x\n", EXPECTED, [["id", "name"], ["id", "id"], ["name", "x"]]),
+        ("id,name\n1,a\n", {"encoding": "latin-1"}, [["id", "name"], ["1", "a"]]),
+        (CLEAN.encode("latin-1"), {"encoding": "latin-1"}, TABLE),
         ('"Big customers\n\n' + CLEAN, EXPECTED, TABLE),
         ("x,y\n1,2\n" + CLEAN, {"skip_rows": 2}, TABLE),
         ("1;José\n2;Conceição\n", NAMED, TABLE),
@@ -125,6 +131,11 @@ def test_detection_is_reported_by_the_keys_that_would_declare_it(tmp_path):
         (f"1,{CANARY}\n2,x\n", EXPECTED, "`header: false` with `columns`.*`skip_rows`, `delimiter`"),
         (f"1,{CANARY}\n2,name\n3,x\n", EXPECTED, "look like data"),
         (f"1,{CANARY}\nid,name\n3,x\n", EXPECTED, "`skip_rows: 1`"),
+        (f"id,name\n1,{CANARY}\nid,name,city\n3,x,y\n", WIDER, "line 3 look like data"),
+        (f"id,name,town\nx,{CANARY},y\n\nid,name,city\nz,x,y\n", WIDER, "line 4 look like data"),
+        (f"1,{CANARY},y\n\nid,name,city\n3,x,y\n", WIDER, "line 3 look like data"),
+        (f"1,name,{CANARY}\n2,x,y\n", WIDER, "`header: false`"),
+        (CLEAN, {"encoding": "latin-1"}, "it is UTF-8"),
         (f"a;b,c\n1;{CANARY},3\n", {}, "declare `delimiter`"),
         (f"1,{CANARY},3\n", NAMED, "2 fields that `columns` names"),
         (f"a,b\né,{CANARY}\n".encode() + b"\xe9,x\n", {}, "line 3 .*`encoding`"),
@@ -160,6 +171,13 @@ def test_a_late_byte_settles_the_encoding(tmp_path):
 def test_a_late_value_under_no_header_is_not_lost(tmp_path):
     (piece,) = plan(tmp_path, "a,b,\n" + "1,2,\n" * 500 + "1,2,3\n")
     assert table(piece)[-2:] == [["1", "2"], "a value in a field that has no header"]
+
+
+@pytest.mark.parametrize("header", ["name,id", '\ufeff"Name","ID"'])
+def test_a_later_header_in_another_order_does_not_swap_values(tmp_path, header):
+    (piece,) = plan(tmp_path, "id,name\n" + "1,a\n" * 20_000 + f"{header}\nb,2\n", **EXPECTED)
+    with pytest.raises(ViolationError, match="line 20002 repeats the header in another order"):
+        records(piece)
 
 
 def test_a_huge_cell(tmp_path):

@@ -66,6 +66,20 @@ def test_a_formula_without_a_result_is_not_an_empty_cell(tmp_path):
     assert "formula" in record["_error"]
 
 
+@pytest.mark.parametrize(("result", "is_stored"), [(b"", False), (b"<v></v>", True)])
+def test_a_text_formula_may_give_nothing_but_must_have_a_result(tmp_path, result, is_stored):
+    cell = b'<c r="B2" t="str"><f>A2</f>' + result + b"</c>"
+    data = edited(workbook(s=[["a", "b"], [1, 777]]), b'<c r="B2" t="n"><v>777</v></c>', cell)
+    (record,) = records(plan(tmp_path, data, "xlsx")[0])
+    assert record["cells"] == (["1", ""] if is_stored else [None, None])
+
+
+def test_a_later_header_in_another_order_does_not_swap_values(tmp_path):
+    (piece,) = plan(tmp_path, workbook(s=[*DATA, ["ID", "Name"], ["name", "id"], ["b", 2]]), "xlsx")
+    with pytest.raises(ViolationError, match="row 4 repeats the header in another order"):
+        records(piece)
+
+
 @pytest.mark.parametrize("expected", [(), ("ID", "Name")])
 def test_titles_margins_and_blank_rows(tmp_path, expected):
     rows = [[], ["Report"], [], [None, "id", "name"], [None, 1, "a"], [], [None, 2, "#N/A"]]
@@ -104,8 +118,9 @@ def test_an_empty_workbook(tmp_path):
         (edited(workbook(s=DATA), b"</sheetData>", b""), "xlsx", {}, "damaged"),
         (b"id,name\n", "xlsx", {}, "`format: csv`"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "xlsx", {}, "password"),
+        (edited(workbook(s=[["day"], [dt.date(2026, 1, 1)]]), b">46023<", b">-1e18<"), "xlsx", {}, "####"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_refusals(tmp_path, data, file_format, options, cause):
     with pytest.raises(ViolationError, match=cause) as caught:

@@ -13,6 +13,7 @@ from pla_dagster.sources.files.header import (
     SAMPLE_ROWS,
     Expected,
     Header,
+    LaterHeaders,
     Row,
     find_header,
     is_blank,
@@ -45,6 +46,7 @@ class Layout:
     header_text: str
     kept: tuple[int, ...]
     """The fields that are columns. The others have no name and no values, as after a trailing delimiter."""
+    later_headers: LaterHeaders
 
 
 @dataclass(frozen=True)
@@ -185,4 +187,5 @@ def _layout(reading: _Reading, encoding: str, options: ReadOptions) -> Layout:
         if name.strip() or any(len(cells) == len(names) and cells[index].strip() for cells in data)
     )
     first_line = header.line + (count_breaks(header.raw) + 1 if options.header else 0)
-    return Layout(encoding, reading.delimiter, header.line - 1, first_line, tuple(names), header.raw, kept)
+    later = LaterHeaders([names[index] for index in kept])
+    return Layout(encoding, reading.delimiter, header.line - 1, first_line, tuple(names), header.raw, kept, later)

@@ -12,7 +12,7 @@ from pla_dagster.sources.files.batches import Record, from_arrays, from_records,
 from pla_dagster.sources.files.content import Content
 from pla_dagster.sources.files.csv_layout import NO_DELIMITER, Layout, detect_layout, skip_lines
 from pla_dagster.sources.files.csv_syntax import Parsed, Parser
-from pla_dagster.sources.files.header import is_blank
+from pla_dagster.sources.files.header import REORDERED_HEADER, LaterHeaders, is_blank
 from pla_dagster.sources.files.options import ReadOptions
 from pla_dagster.sources.files.text import line_blocks, matches, settle_encoding
 from pla_dagster.sources.piece import Piece
@@ -47,22 +47,22 @@ def _read(content: Content, layout: Layout) -> Iterator[pa.RecordBatch]:
             block = held + block
             cut = _record_boundary(block, len(block))
             held = block[cut:]
-            if batches := list(_read_block(block[:cut], parser, layout)):
+            if batches := list(_read_block(content, block[:cut], parser, layout)):
                 yield batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-        yield from from_records(_records(parser.feed(held.decode(), last=True), layout), len(layout.kept))
+        yield from from_records(_records(content, parser.feed(held.decode(), last=True), layout), len(layout.kept))
 
 
-def _read_block(block: bytes, parser: Parser, layout: Layout) -> Iterator[pa.RecordBatch]:
+def _read_block(content: Content, block: bytes, parser: Parser, layout: Layout) -> Iterator[pa.RecordBatch]:
     if not parser.pending and (read := _read_with_arrow(block, parser.line, layout)):
         batch, parser.line = read
         if batch.num_rows:
             yield batch
     elif len(block) > _SMALLEST_BLOCK and (middle := block.rfind(b"\n", 0, len(block) // 2) + 1):
         middle = _record_boundary(block, middle)
-        yield from _read_block(block[:middle], parser, layout)
-        yield from _read_block(block[middle:], parser, layout)
+        yield from _read_block(content, block[:middle], parser, layout)
+        yield from _read_block(content, block[middle:], parser, layout)
     else:
-        yield from from_records(_records(parser.feed(block.decode()), layout), len(layout.kept))
+        yield from from_records(_records(content, parser.feed(block.decode()), layout), len(layout.kept))
 
 
 def _record_boundary(block: bytes, end: int) -> int:
@@ -99,7 +99,16 @@ def _read_with_arrow(block: bytes, line: int, layout: Layout) -> tuple[pa.Record
     batch = _without(batch, [""] * len(layout.kept), lambda column: pc.ascii_trim(column, " \t"))
     if len(layout.kept) > 1:
         batch = _without(batch, [layout.header[index] for index in layout.kept], lambda column: column)
-    return batch, next_line
+    return None if _may_hold_header(batch, layout.later_headers) else (batch, next_line)
+
+
+def _may_hold_header(batch: pa.RecordBatch, later: LaterHeaders) -> bool:
+    if not later.names:
+        return False
+    names = pa.array(list(later.names), pa.string())
+    for index in range(2):
+        batch = batch.filter(pc.is_in(pc.utf8_lower(pc.utf8_trim(batch.column(index), later.PADDING)), names))
+    return bool(batch.num_rows)
 
 
 def _arrow_columns(block: bytes, layout: Layout, *, quoted: bool) -> list[pa.Array] | None:
@@ -140,7 +149,7 @@ def _without(batch: pa.RecordBatch, cells: Sequence[str], prepare: Callable[[pa.
     return batch.filter(pc.invert(equal))
 
 
-def _records(records: Iterable[Parsed], layout: Layout) -> Iterator[Record]:
+def _records(content: Content, records: Iterable[Parsed], layout: Layout) -> Iterator[Record]:
     header, kept = list(layout.header), layout.kept
     unnamed = [index for index in range(len(header)) if index not in kept]
     named = kept[-1] + 1
@@ -159,5 +168,9 @@ def _records(records: Iterable[Parsed], layout: Layout) -> Iterator[Record]:
             error = "a value in a field that has no header"
         if error:
             yield Record(line, raw=raw, error=error)
-        else:
-            yield Record(line, [cells[index] for index in kept] if unnamed else cells)
+            continue
+        values = [cells[index] for index in kept] if unnamed else cells
+        if not layout.later_headers.repeats(values):
+            yield Record(line, values)
+        elif layout.later_headers.is_reordered(values):
+            raise content.violation(REORDERED_HEADER.format(unit="line", line=line))

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from pla_dagster.contract.names import match_key
@@ -17,6 +18,10 @@ _NUMERIC = re.compile(r"\s*[-+]?\d[\d.,:/ TZ+-]*")
 DATA_ABOVE_HEADER = (
     "the rows above the header on {unit} {line} look like data, not like a title. Declare "
     "`skip_rows: {skip}` to leave them out, or `header: false` with `columns` if there is no header."
+)
+REORDERED_HEADER = (
+    "{unit} {line} repeats the header in another order, so the values below it would land in the wrong "
+    "columns. Have each table sent as its own file."
 )
 
 
@@ -58,6 +63,30 @@ class Expected:
         return ", ".join(self._names[:8]) + (", …" if len(self._names) > 8 else "")
 
 
+class LaterHeaders:
+    """Knows the header when it comes again, as in files that were joined end to end."""
+
+    PADDING = ' \t"\ufeff'
+
+    def __init__(self, header: Sequence[str]) -> None:
+        self._header = self._folded(header)
+        # A value may well equal the name of a lone column, or a name of one letter.
+        telling = len(header) > 1 and max(map(len, self._header)) > 1
+        self.names = frozenset(self._header if telling else ())
+
+    def repeats(self, cells: Sequence[str]) -> bool:
+        """Whether the row holds the header's names, in any case and order."""
+        if not self.names or len(cells) != len(self._header) or cells[0].strip(self.PADDING).lower() not in self.names:
+            return False
+        return sorted(self._folded(cells)) == sorted(self._header)
+
+    def is_reordered(self, cells: Sequence[str]) -> bool:
+        return self._folded(cells) != self._header
+
+    def _folded(self, cells: Sequence[str]) -> list[str]:
+        return [cell.strip(self.PADDING).lower() for cell in cells]
+
+
 def find_header(rows: Sequence[Row], options: ReadOptions) -> Header:
     """`rows` is not empty, and starts below `skip_rows` when that is declared."""
     expected = Expected(options.expected)
@@ -77,7 +106,11 @@ def find_header(rows: Sequence[Row], options: ReadOptions) -> Header:
             break
     score = best_rank[0]
     convincing = score > 1 or score == len(expected)
-    return Header(best, score, _has_data_above(rows, best, convincing=convincing))
+    if not best and not convincing and len(rows) > 1 and _are_alike(rows[0], rows[1]):
+        # One value happens to equal a name. Taken for a header, the row's other values would be shown as names.
+        return Header(0, 0)
+    doubtful = _has_data_above(rows, best, convincing=convincing) or _has_table_above(rows, best, expected)
+    return Header(best, score, doubtful)
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -109,12 +142,23 @@ def _has_data_above(rows: Sequence[Row], index: int, *, convincing: bool) -> boo
     alike = [row for row in rows[:index] if len(row.cells) == len(header.cells) and _filled(row) * 2 > _filled(header)]
     if not alike or not convincing:
         return bool(alike)
-    if rows[index - 1].line + 1 < header.line:  # A blank row ends a preamble.
-        return False
     below = rows[index + 1 : index + 2]
+    if rows[index - 1].line + 1 < header.line:
+        # A blank row ends a preamble, whose "Year:, 2026" looks like a row of any table of two columns.
+        return any(_filled(row) > 2 and _are_alike(row, other) for row in alike for other in below)
     if any(any(_numbers(row)) and (not below or _numbers(row) == _numbers(below[0])) for row in alike):
         return True
     return len(alike) > 1 and _filled(header) > 2
+
+
+def _has_table_above(rows: Sequence[Row], index: int, expected: Expected) -> bool:
+    """In joined files a later header may hold more of the contract's names than the first."""
+    return any(expected.score(row.cells) > 1 and _filled(following) > 1 for row, following in pairwise(rows[:index]))
+
+
+def _are_alike(row: Row, other: Row) -> bool:
+    """Both have numbers, and in the same places."""
+    return any(_numbers(row)) and _numbers(row) == _numbers(other)
 
 
 def _filled(row: Row) -> int:

@@ -106,7 +106,8 @@ def _piece(content: Content, options: ReadOptions, encoding: str, survey: _Surve
     if expected and survey.keys and not expected.score(survey.keys):
         raise content.violation(
             f"none of its keys names a column of the contract ({expected}); "
-            "check `path` and each column's `source_name`."
+            "check `path` and each column's `source_name`. An array of records is found only at the top, "
+            "or directly inside the outer object."
         )
     keys = tuple(survey.keys)
     detected = {} if options.encoding else {"encoding": encoding}

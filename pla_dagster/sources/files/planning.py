@@ -30,7 +30,12 @@ def plan_file(file: SourceFile, options: ReadOptions) -> list[Piece]:
     if options.format not in _PLANNERS:
         raise InvalidError(f"'{options.format}' is no file format{did_you_mean(options.format, _PLANNERS)}")
     contents, skipped = unpack(file, options.format)
-    pieces = [piece for content in contents if (piece := _PLANNERS[options.format](content, options))]
+    pieces = []
+    for content in contents:
+        if piece := _PLANNERS[options.format](content, options):
+            pieces.append(piece)
+        else:
+            skipped.append(f"{content.name.removeprefix(f'{file.name}/')} (empty)")
     if pieces and skipped:
         pieces[0] = replace(pieces[0], detected={**pieces[0].detected, "skipped": ", ".join(skipped)})
     return pieces

@@ -21,6 +21,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
+_WESTERN = ("cp1252", "iso8859-1", "iso8859-15")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1b]")
 # Nearly any bytes are valid cp1252, so other code pages show only in how they would read: bytes that it
 # lacks, whole words of accented letters (Cyrillic, Greek), or signs inside a word (DOS, Mac, Polish).
@@ -41,6 +42,11 @@ def settle_encoding(content: Content, declared: str | None, file_format: str) ->
         start = head.decode(encoding or "latin-1", "replace")
         if len(_CONTROL.findall(start.rstrip("\x00") or start)) > max(3, len(start) // 20):
             raise content.violation(f"it is binary data, not {file_format}; check `format` and `encoding`.")
+        if encoding in _WESTERN and _is_utf8_beyond_ascii(stream):
+            raise content.violation(
+                f"it is UTF-8, and `encoding: {declared}` would garble its accents; "
+                "remove `encoding`, so that it is detected for each file."
+            )
         if _is_valid(stream, encoding or "utf-8"):
             return encoding or "utf-8"
         if encoding:
@@ -131,6 +137,16 @@ def _is_valid(stream: IO[bytes], encoding: str) -> bool:
     except UnicodeError:
         return False
     return True
+
+
+def _is_utf8_beyond_ascii(stream: IO[bytes]) -> bool:
+    """Western text is next to never valid UTF-8 by chance. Leaves the stream at its start."""
+    try:
+        return sum(not chunk.isascii() for chunk in decoded(stream, "utf-8")) > 0
+    except UnicodeError:
+        return False
+    finally:
+        stream.seek(0)
 
 
 def _first_invalid_line(stream: IO[bytes], encoding: str) -> int:

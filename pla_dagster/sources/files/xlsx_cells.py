@@ -66,11 +66,10 @@ def _correction(cell: ElementTree.Element) -> str | None:
     kind, value, formula = cell.get("t", "n"), cell.findtext("{*}v"), cell.findtext("{*}f")
     if kind == "e":
         return value or "#VALUE!"
-    if kind != "n":
-        return None
-    if not value:
-        return None if formula is None else Uncalculated(f"={formula}")
-    return Typed(value) if re.fullmatch(r"-?\d{16,}", value) else None
+    # Only a formula that gives text can have an empty result.
+    if formula is not None and (value is None if kind == "str" else not value and kind != "inlineStr"):
+        return Uncalculated(f"={formula}")
+    return Typed(value) if kind == "n" and value and re.fullmatch(r"-?\d{16,}", value) else None
 
 
 def _sheet_part(archive: zipfile.ZipFile, sheet: str) -> str:

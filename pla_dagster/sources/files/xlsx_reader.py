@@ -16,8 +16,10 @@ from pla_dagster.sources.files.batches import Record, from_records, text_columns
 from pla_dagster.sources.files.content import DAMAGE, Content, is_empty, refuse_known_format
 from pla_dagster.sources.files.header import (
     DATA_ABOVE_HEADER,
+    REORDERED_HEADER,
     SAMPLE_ROWS,
     Expected,
+    LaterHeaders,
     Row,
     find_header,
     is_blank,
@@ -94,6 +96,13 @@ def _open(content: Content) -> Iterator[_Workbook]:
                 yield _Workbook(cells, archive)
     except (CalamineError, ElementTree.ParseError, KeyError, ValueError, *DAMAGE):
         raise content.violation("the workbook is damaged; open it in Excel and save it again.") from None
+    except BaseException as error:
+        # A panic in calamine's Rust code is no `Exception`, and its class cannot be imported.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise content.violation(
+            "a cell cannot be read, such as a number formatted as a date that Excel shows as ####; mend its format."
+        ) from None
 
 
 def _sheets(content: Content, workbook: _Workbook, options: ReadOptions, skip: int) -> dict[str, list[Row]]:
@@ -153,13 +162,18 @@ def _used_columns(rows: Sequence[Row]) -> tuple[int, ...]:
 def _read(content: Content, table: _Table) -> Iterator[pa.RecordBatch]:
     with _open(content) as workbook:
         rows = workbook.rows(table.sheet, table.skip)
-    yield from from_records(_records(rows, table), len(table.kept))
+    yield from from_records(_records(content, rows, table), len(table.kept))
 
 
-def _records(rows: Sequence[Row], table: _Table) -> Iterator[Record]:
+def _records(content: Content, rows: Sequence[Row], table: _Table) -> Iterator[Record]:
+    later = LaterHeaders(table.headers)
     for line, row in rows:
         cells = [row[index] if index < len(row) else "" for index in table.kept]
         if len(cells) > 1 and tuple(cells) == table.headers:
+            continue
+        if later.repeats(cells):
+            if later.is_reordered(cells):
+                raise content.violation(REORDERED_HEADER.format(unit="row", line=line))
             continue
         if "".join(row[table.kept[-1] + 1 :]).strip():
             yield Record(line, raw="\t".join(row), error=f"a value beyond the {len(cells)} `columns`")
