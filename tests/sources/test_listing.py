@@ -41,6 +41,17 @@ def test_patterns(project, pattern, names):
     assert [file.name for file in list_files(project, str(project / pattern))] == names
 
 
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [("e/*.csv", ["e/a.CSV"]), ("e/*.csv.gz", ["e/b.CSV.GZ"]), ("e/A*.csv", []), ("e", ["e/a.CSV", "e/b.CSV.GZ"])],
+)
+def test_an_extension_matches_in_any_case_and_unfinished_copies_do_not(project, pattern, names):
+    (project / "e").mkdir()
+    for name in ("a.CSV", "b.CSV.GZ", "c.csv.part", "c.csv.tmp", "c.csv._COPYING_", "c.csv~"):
+        (project / "e" / name).write_text("a")
+    assert [file.name for file in list_files(project, pattern)] == names
+
+
 def test_a_file_outside_the_project_has_an_absolute_name(project):
     assert [file.name for file in list_files(project, "../*.csv")] == [str(project.parent / "out.csv")]
 

@@ -13,10 +13,12 @@ from typing import IO
 
 from pla_dagster.errors import InfrastructureError, ViolationError
 
-# What Office, the desktop, Hadoop and Databricks leave beside data. Any other name with `_` is data.
+# What Office, the desktop, Hadoop and Databricks leave beside data, and copies that are still under way,
+# whose rows would come again under the final name. Any other name with `_` is data.
 _LITTER = re.compile(
     r"\..*|~\$.*|__MACOSX|Thumbs\.db|desktop\.ini"
-    r"|_SUCCESS|_temporary|_(common_)?metadata|_(started|committed)_\d+",
+    r"|_SUCCESS|_temporary|_(common_)?metadata|_(started|committed)_\d+"
+    r"|.*(~|\.(part|partial|filepart|crdownload|tmp|_COPYING_))",
     re.DOTALL,
 )
 
@@ -106,8 +108,17 @@ def _expand(path: Path, parts: tuple[str, ...], seen: frozenset[Path] = frozense
                 yield from _expand(child, parts, seen | {real})
     elif re.search(r"[*?\[]", part):
         for child in _children(path):
-            if fnmatch.fnmatchcase(child.name, part):
+            if _is_match(child.name, part):
                 yield from _expand(child, rest)
+
+
+def _is_match(name: str, pattern: str) -> bool:
+    """Windows programs write `.CSV` as readily as `.csv`, and a file that is passed over gets no message."""
+    return fnmatch.fnmatchcase(name, pattern) or fnmatch.fnmatchcase(_lower_suffix(name), _lower_suffix(pattern))
+
+
+def _lower_suffix(name: str) -> str:
+    return re.sub(r"\.[A-Za-z]+(\.(?i:gz|zip))?\Z", lambda suffix: suffix[0].lower(), name)
 
 
 def _children(folder: Path) -> list[Path]:
