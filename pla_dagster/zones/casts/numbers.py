@@ -12,7 +12,7 @@ _APOSTROPHES = "'\u2019"
 _MINUS = "\u2212"
 HAS_EXPONENT = "[0-9.,][eE]"
 # A spreadsheet shows a long identifier like this, and its last digits are gone for good.
-_CUT_IDENTIFIER = r"[.,][0-9]+[eE]\+1[1-9]\z"
+_CUT_IDENTIFIER = r"[.,][0-9]+[eE]\+(?:1[1-9]|[2-9][0-9])\z"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class NumberStyle:
     """None accepts every separator that cannot be taken for the mark."""
     exponents: bool = True
     """False where none occurs, which saves the work of writing them out."""
+    is_exact: bool = False
+    """Written by a program, whose exponents hide no digits."""
 
     @property
     def separators(self) -> str:
@@ -31,17 +33,19 @@ class NumberStyle:
 
     @property
     def regex(self) -> str:
-        grouped = f"|[1-9][0-9]{{0,2}}(?:[{self.separators}][0-9]{{3}})+" if self.separators else ""
+        # One kind of separator in a number, or `1 234,567` would pass for a million.
+        kinds = [kind for kind in (".", ",", _SPACES, _APOSTROPHES) if kind in self.separators]
+        grouped = "".join(f"|[1-9][0-9]{{0,2}}(?:[{kind}][0-9]{{3}})+" for kind in kinds)
         digits = f"(?:[0-9]+{grouped})(?:[{self.mark}][0-9]*)?|[{self.mark}][0-9]+"
         return rf"\A[+{_MINUS}-]?(?:{digits})(?:[eE][+-]?[0-9]{{1,3}})?\z"
 
 
-PLAIN = NumberStyle(thousands="")
+PLAIN = NumberStyle(thousands="", is_exact=True)
 
 
 def _plain(value: str, style: NumberStyle, datatype: str) -> str:
     accepted = f"{value} RLIKE {text(style.regex)}"
-    if style.exponents and style != PLAIN and datatype not in FLOATS:
+    if style.exponents and not style.is_exact and datatype not in FLOATS:
         accepted += f" AND NOT {value} RLIKE {text(_CUT_IDENTIFIER)}"
     translated = f"translate({value}, {text(style.mark + _MINUS + style.separators)}, '.-')"
     return f"CASE WHEN {accepted} THEN {translated} END"
