@@ -90,7 +90,7 @@ class Engine:
         else:
             session = _start_embedded() if kind == "embedded" else _connect(kind)
         # PySpark logs each failed query as JSON, with the values in its message.
-        for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        for logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "pyspark.sql.connect.logging"):
             _silence(logger)
         own = self._settings.spark_config if kind.startswith("sc://") else {}
         try:
@@ -98,6 +98,8 @@ class Engine:
                 session.conf.set(key, value)
         except Exception as error:
             if kind.startswith("sc://") and re.search("UNAVAILABLE|RETRIES_EXCEEDED", str(error)):
+                # Left open, the client would try the server again when the process ends.
+                session.client.close()
                 # What follows the address may be a token.
                 address = kind.removeprefix("sc://").partition("/")[0]
                 raise InfrastructureError(f"no Spark Connect server answers at {address}") from None

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from pla_dagster.contract.table import TableRef
 from pla_dagster.errors import InvalidError
@@ -13,6 +14,10 @@ from pla_dagster.errors import InvalidError
 FORMAT_VERSION = 1
 LEDGER = TableRef("copper", "_contract_metadata")
 STORED_ZONES = ("bronze", "copper", "quarantine", "silver", "gold")
+TARGETS = (*STORED_ZONES, "keys", "deletes", "history")
+"""Every table that a contract can have."""
+_KEPT_WITH = {"keys": "bronze", "history": "silver"}
+"""These hold what their zone holds, so access to its folder must govern them too."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class Lake:
     root: str
 
     def table(self, ref: TableRef) -> str:
+        if zone := _KEPT_WITH.get(ref.zone):
+            return f"{self.root}/{zone}/{ref.name}__{ref.zone}"
         return f"{self.root}/{ref.zone}/{ref.name}"
 
     def export(self, ref: TableRef) -> str:
@@ -31,8 +38,19 @@ class Lake:
     def commit_record(self, name: str) -> str:
         return self.private(f"commits/{name}")
 
+    def files(self, location: str) -> list[str]:
+        """Every file under a folder, at any depth, hidden ones too."""
+        return sorted(str(path) for path in Path(location).rglob("*") if path.is_file())
+
+    def open(self, file: str) -> IO[bytes]:
+        """Seekable."""
+        return Path(file).open("rb")
+
     def holds_files(self, location: str) -> bool:
         return any(path.is_file() for path in Path(location).rglob("*"))
+
+    def remove_file(self, file: str) -> None:
+        Path(file).unlink(missing_ok=True)
 
     def remove(self, location: str) -> None:
         if Path(location).exists():

@@ -1,7 +1,7 @@
 """One writer per contract. The operating system frees the lock of a process that dies."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +14,8 @@ WAIT_SECONDS = 1800
 
 
 @contextmanager
-def locked(lake: Lake, name: str) -> Iterator[None]:
+def locked(lake: Lake, name: str) -> Iterator[Callable[[], None]]:
+    """Gives a function that raises if the lock has been lost. Call it before each write."""
     path = Path(lake.private(f"locks/{name}.lock"))
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
@@ -29,6 +30,6 @@ def locked(lake: Lake, name: str) -> Iterator[None]:
                 f"another run has been writing {name} for over {WAIT_SECONDS // 60} minutes; try again when it ends"
             ) from None
     try:
-        yield
+        yield lambda: None
     finally:
         lock.release()

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from pla_dagster.contract.table import TableRef
 from pla_dagster.errors import InfrastructureError, InvalidError
 from pla_dagster.lake import delta, quoting
 from pla_dagster.lake.engine import Engine
-from pla_dagster.lake.layout import STORED_ZONES, Lake
+from pla_dagster.lake.layout import TARGETS, Lake
 from pla_dagster.lake.locks import locked
 from pla_dagster.lake.record import Action, Commit, Pin, Record
 from pla_dagster.lake.schemas import DeltaField, classified, type_name
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 class Step:
     """delta-rs defines each table and the engine fills it: the one way of writing that both engines accept."""
 
-    def __init__(self, lake: Lake, name: str, engine: Engine) -> None:
-        self.lake, self.name, self.engine = lake, name, engine
+    def __init__(self, lake: Lake, name: str, engine: Engine, confirm_lock: Callable[[], None]) -> None:
+        self.lake, self.name, self.engine, self.confirm_lock = lake, name, engine, confirm_lock
         self.record = Record(lake, name)
         self._staged: list[Commit] = []
 
@@ -42,6 +42,7 @@ class Step:
         return delta.fields_of(delta.open_table(self.location(zone)))
 
     def _fitted(self, zone: str, rows: "DataFrame") -> "DataFrame":
+        self.confirm_lock()
         types = {field["name"]: quoting.sql_type(type_name(field["type"])) for field in self.fields(zone)}
         return rows.selectExpr(*(f"CAST({quoting.name(n)} AS {t}) AS {quoting.name(n)}" for n, t in types.items()))
 
@@ -99,12 +100,13 @@ class Step:
 
     def commit(self) -> None:
         staged, self._staged = self._staged, []
+        self.confirm_lock()
         self.record.append(staged)
 
     def take_back(self) -> None:
         """Returns every table of the contract to its recorded state."""
         self._staged = []
-        for zone in STORED_ZONES:
+        for zone in TARGETS:
             recorded, table = self.record.current(zone), delta.find_table(self.location(zone))
             if recorded is None:
                 self.lake.remove(self.location(zone))
@@ -124,7 +126,7 @@ class Step:
 
 def _start_record(step: Step) -> None:
     # The record comes before any table, so a table without one is somebody's data, not an unfinished write.
-    for zone in STORED_ZONES:
+    for zone in TARGETS:
         if step.lake.holds_files(step.location(zone)):
             raise InvalidError(
                 f"{step.location(zone)} exists, but the lake has no commit record for {step.name}; "
@@ -135,8 +137,8 @@ def _start_record(step: Step) -> None:
 
 @contextmanager
 def open_step(lake: Lake, name: str, engine: Engine) -> Iterator[Step]:
-    with locked(lake, name):
-        step = Step(lake, name, engine)
+    with locked(lake, name) as confirm_lock:
+        step = Step(lake, name, engine, confirm_lock)
         if not step.record.exists:
             _start_record(step)
         step.take_back()

@@ -14,7 +14,7 @@ def names(keys):
     return sorted(".".join(each.path) for each in keys)
 
 
-def declare(folder, name, *reads, domain="test", **workflow):
+def declare(folder, name, /, *reads, domain="test", **workflow):
     """A contract with one column, whose Gold also reads these tables."""
     sql = " union all ".join(f"select id from {table}" for table in (f"silver.{name}", *reads))
     content = contract(name, "id int key", gold={"sql": sql} if reads else None)

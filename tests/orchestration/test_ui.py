@@ -98,7 +98,7 @@ def test_a_click_materializes_a_chain_and_a_failed_check_stops_silver(folder, ur
     for zone in ("Bronze", "copper", "Silver", "Gold"):
         expect(page.get_by_text(zone, exact=True)).to_have_count(2)
     page.get_by_role("button", name="Materialize all").click()
-    wait_for(lambda: runs(url))
+    expect(page.get_by_text("Launched run")).to_be_visible()
     assert graphql(url, LAUNCH)["launchRun"]["__typename"] == "LaunchRunSuccess"
     wait_for(lambda: all(run["endTime"] for run in runs(url)))
 

@@ -1,0 +1,1 @@
+"""Tables of databases, warehouses and other lakes."""
