@@ -1,0 +1,161 @@
+"""Objects, through Google's client. Every failure leaves here as a short InfrastructureError."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from pla_dagster.errors import InfrastructureError, InvalidError
+from pla_dagster.storage import locations
+
+ABSENT = 0
+"""The generation of an object that does not exist."""
+_NOT_FOUND, _PRECONDITION_FAILED = 404, 412
+_LOG_IN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
+_CAUSES = {
+    401: f"the credentials were refused; {_LOG_IN}",
+    403: "access was denied; check the account's roles on the bucket",
+    _NOT_FOUND: "the bucket or the object does not exist",
+}
+
+
+@dataclass(frozen=True)
+class StoredObject:
+    location: str
+    size: int
+    generation: int
+    """Changes with every write."""
+    written_at: datetime
+    """By the server's clock."""
+    md5: str | None
+    """In base64. An object that was uploaded in parts has none."""
+    metadata: Mapping[str, str]
+
+
+@cache
+def _client(endpoint: str | None, _process: int) -> Any:
+    """One for each process, since a forked worker must not share its parent's connections."""
+    from google.auth.credentials import AnonymousCredentials
+    from google.cloud.storage import Client
+
+    if endpoint is None:
+        return Client(project=None)
+    anonymous = AnonymousCredentials()  # type: ignore[no-untyped-call]
+    return Client(project=None, credentials=anonymous, client_options={"api_endpoint": endpoint})
+
+
+def _blob(location: str, generation: int | None = None) -> Any:
+    bucket, name = locations.split(location)
+    return _bucket(bucket).blob(name, generation=generation)
+
+
+def _bucket(name: str) -> Any:
+    return _client(locations.emulator(), os.getpid()).bucket(name)
+
+
+def _status(error: Exception) -> int | None:
+    code = getattr(error, "code", None)
+    return int(code) if isinstance(code, int) else None
+
+
+def _cause(error: Exception) -> str:
+    """Never the client's own text, which can hold a URL with an upload's token."""
+    from google.auth.exceptions import DefaultCredentialsError, RefreshError
+
+    last = getattr(error, "cause", None) or error
+    if isinstance(last, DefaultCredentialsError | RefreshError):
+        return f"no valid credentials were found; {_LOG_IN}"
+    if status := _status(last):
+        return _CAUSES.get(status, f"Cloud Storage answered with status {status}")
+    return f"Cloud Storage does not answer ({type(last).__name__})"
+
+
+@contextmanager
+def _request(verb: str, location: str, seconds: float | None = None) -> Iterator[dict[str, Any]]:
+    """Gives the client's arguments that bound a call's time."""
+    try:
+        from google.cloud.storage.retry import DEFAULT_RETRY
+    except ImportError:
+        raise InvalidError("gs:// needs Google's client; in pla's folder, run: pip install '.[gcs]'") from None
+    locations.split(location)
+    seconds = seconds or locations.RETRY_SECONDS
+    retry = DEFAULT_RETRY.with_timeout(seconds).with_delay(initial=0.2, maximum=10)
+    try:
+        yield {"retry": retry, "timeout": max(seconds, 1)}
+    except Exception as error:  # noqa: BLE001
+        raise InfrastructureError(f"cannot {verb} {location}: {_cause(error)}") from None
+
+
+@contextmanager
+def _unless(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if _status(error) not in statuses:
+            raise
+
+
+def _described(blob: Any) -> StoredObject:
+    location = f"gs://{blob.bucket.name}/{blob.name}"
+    return StoredObject(location, blob.size or 0, blob.generation, blob.updated, blob.md5_hash, blob.metadata or {})
+
+
+def find(location: str, *, seconds: float | None = None) -> StoredObject | None:
+    with _request("read", location, seconds) as limits, _unless(_NOT_FOUND):
+        blob = _blob(location)
+        blob.reload(**limits)
+        return _described(blob)
+    return None
+
+
+def objects(prefix: str, *, nested: bool = True, page_size: int | None = None) -> Iterator[StoredObject]:
+    """Those whose location starts with the prefix; unless `nested`, only those with no `/` after it."""
+    with _request("list", prefix) as limits:
+        bucket, name = locations.split(prefix)
+        delimiter = None if nested else "/"
+        for blob in _bucket(bucket).list_blobs(prefix=name, delimiter=delimiter, page_size=page_size, **limits):
+            yield _described(blob)
+
+
+def read(location: str, generation: int, start: int | None = None, end: int | None = None) -> bytes | None:
+    """The stored bytes of that generation, up to but without `end`. None if it has been replaced or removed."""
+    with _request("read", location) as limits, _unless(_NOT_FOUND):
+        last = None if end is None else end - 1
+        # Raw, because the server ignores the range of an object that it unpacks on the way.
+        blob = _blob(location, generation)
+        return bytes(blob.download_as_bytes(start=start, end=last, raw_download=True, checksum=None, **limits))
+    return None
+
+
+def put(
+    location: str,
+    content: bytes,
+    *,
+    if_generation: int | None = None,
+    metadata: Mapping[str, str] | None = None,
+    seconds: float | None = None,
+) -> StoredObject | None:
+    """None if the object has another generation, which may be that of this call's own try whose answer was lost."""
+    with _request("write", location, seconds) as limits, _unless(_PRECONDITION_FAILED):
+        blob = _blob(location)
+        blob.metadata = metadata
+        blob.upload_from_string(content, "application/octet-stream", if_generation_match=if_generation, **limits)
+        return _described(blob)
+    return None
+
+
+def copy(source: str, target: str) -> None:
+    """On the server. The target appears whole or not at all."""
+    with _request("write", target) as limits:
+        blob, token = _blob(target), None
+        while token := blob.rewrite(_blob(source), token=token, **limits)[0]:
+            pass
+
+
+def delete(location: str, *, if_generation: int | None = None, seconds: float | None = None) -> None:
+    """Does nothing if the object is gone, or has another generation."""
+    with _request("remove", location, seconds) as limits, _unless(_NOT_FOUND, _PRECONDITION_FAILED):
+        _blob(location).delete(if_generation_match=if_generation, **limits)
