@@ -2,10 +2,30 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
-from pla_dagster.contract.scalars import DateFormat, Delimiter, Encoding, Text, TimeZone
+from pla_dagster.contract.scalars import DateFormat, Delimiter, Duration, Encoding, Text, TimeZone, parse_duration
+from pla_dagster.contract.secrets import checked_connection_url, checked_references
 from pla_dagster.contract.structure import Model
+
+
+def _checked_timeout(text: str) -> str:
+    if not parse_duration(text):
+        raise ValueError("expected at least 1s")
+    return text
+
+
+def _checked_table(text: str) -> str:
+    # A client written in C would end the name at a NUL, and so read another table.
+    if any(character < " " for character in text):
+        raise ValueError("a table's name cannot hold a control character")
+    return text
+
+
+Timeout = Annotated[Duration, AfterValidator(_checked_timeout)]
+SourceTable = Annotated[Text, AfterValidator(_checked_table)]
+TextWithReferences = Annotated[Text, AfterValidator(checked_references)]
+ConnectionUrl = Annotated[Text, AfterValidator(checked_connection_url)]
 
 
 class Spelling(Model):
@@ -42,26 +62,34 @@ class XlsxConfig(GridConfig):
     sheet: str | None = None
 
 
-class DeltaConfig(Model):
-    path: Text
+class TableConfig(Model):
+    timezone: TimeZone = "UTC"
+    """Of the timestamps that have none. Copper applies it."""
+    timeout: Timeout = "5min"
+    """How long to wait for one answer of the source, not for a whole load."""
 
 
-class PostgresConfig(Model):
-    url: Text
-    table: Text
+class DeltaConfig(TableConfig):
+    path: TextWithReferences
 
 
-class SpannerConfig(Model):
-    project_id: Text
-    instance_id: Text
-    database_id: Text
-    table: Text
+class PostgresConfig(TableConfig):
+    url: ConnectionUrl
+    table: SourceTable
+    allow_row_security: bool = False
 
 
-class BigQueryConfig(Model):
-    project_id: Text
-    dataset_id: Text
-    table: Text
+class SpannerConfig(TableConfig):
+    project_id: TextWithReferences
+    instance_id: TextWithReferences
+    database_id: TextWithReferences
+    table: SourceTable
+
+
+class BigQueryConfig(TableConfig):
+    project_id: TextWithReferences
+    dataset_id: TextWithReferences
+    table: SourceTable
 
 
 class PubSubConfig(Model):

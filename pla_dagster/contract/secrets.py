@@ -1,0 +1,54 @@
+"""`${VARIABLE}` references: checked when a contract loads, and resolved only when a source is opened."""
+
+import os
+import re
+from collections.abc import Callable
+from urllib.parse import quote
+
+from pla_dagster.errors import InvalidError
+
+_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+# What follows the colon is a port, and no password, if a path, a query or another host comes next.
+_PASSWORD_IN_URL = re.compile(r"://[^:/\[]*:(?!(?:[0-9]+|\$\{\w+\})[/?,])([^@]*)@|[?&](?:ssl)?password=([^&]*)", re.I)
+_PASSWORD_IN_PAIRS = re.compile(r"\b(?:ssl)?password\s*=\s*(?:'((?:\\.|[^'\\])*)'|(\S*))", re.I)
+
+
+def checked_references(text: str) -> str:
+    if "${" in _REFERENCE.sub("", text):
+        raise ValueError("a reference is written ${NAME}, with letters, digits and '_' only")
+    return text
+
+
+def _passwords(url: str) -> list[tuple[int, int]]:
+    found = [*_PASSWORD_IN_URL.finditer(url), *([] if re.match(r"\S*://", url) else _PASSWORD_IN_PAIRS.finditer(url))]
+    return sorted(match.span(match.lastindex or 0) for match in found)
+
+
+def checked_connection_url(url: str) -> str:
+    if any(_REFERENCE.sub("", url[start:end]) for start, end in _passwords(url)):
+        raise ValueError('a password does not belong in a contract; write "${DB_URL}", or ${DB_PASSWORD} in its place')
+    return checked_references(url)
+
+
+def resolve(text: str, key: str, escape: Callable[[str], str] = str) -> str:
+    """`key` is the contract's key that holds the text, for the message."""
+
+    def value(reference: re.Match[str]) -> str:
+        if not os.environ.get(reference[1]):
+            raise InvalidError(f"the source's `{key}` needs the environment variable {reference[1]}, which is not set")
+        return escape(os.environ[reference[1]])
+
+    return _REFERENCE.sub(value, text)
+
+
+def resolve_connection_url(url: str) -> str:
+    """A variable in the place of a password holds the password as it is typed, so it is escaped here."""
+
+    def escape(password: str) -> str:
+        return quote(password, safe="") if "://" in url else re.sub(r"[\\'\s]", r"\\\g<0>", password)
+
+    resolved, done = "", 0
+    for start, end in _passwords(url):
+        resolved += resolve(url[done:start], "url") + resolve(url[start:end], "url", escape)
+        done = end
+    return resolved + resolve(url[done:], "url")

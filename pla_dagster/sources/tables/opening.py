@@ -1,0 +1,55 @@
+"""Opens the reader for a table source. Each client library is imported only when a contract needs it."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pla_dagster.contract.source_models import BigQuerySource, DeltaSource, PostgresSource, TableSource
+from pla_dagster.errors import InvalidError
+from pla_dagster.sources.tables.guarding import Guard, GuardedReader
+from pla_dagster.sources.tables.protocol import TableReader
+
+
+@contextmanager
+def open_reader(
+    source: TableSource, project: Path, bigquery_client: Callable[[str], Any] | None = None
+) -> Iterator[TableReader]:
+    opening, guard = _opening(source, project, bigquery_client)
+    opened = ExitStack()
+    try:
+        yield GuardedReader(guard.run(lambda: opened.enter_context(opening)), guard)
+    finally:
+        # Nothing was written, so a failure to say goodbye loses nothing, and must not hide another.
+        with suppress(Exception):
+            opened.close()
+
+
+def _opening(
+    source: TableSource, project: Path, bigquery_client: Callable[[str], Any] | None
+) -> tuple[AbstractContextManager[TableReader], Guard]:
+    name = _name(source)
+    if isinstance(source, PostgresSource):
+        with _needing("postgres", name):
+            from pla_dagster.sources.tables import postgres, postgres_connection
+        return postgres.open_table(name, source.dynamic_configs), Guard(name, postgres_connection.explain)
+    raise InvalidError(f"{name}: this format cannot be read yet")
+
+
+def _name(source: TableSource) -> str:
+    """Made of the contract's own text, so a reference stays a reference."""
+    if isinstance(source, DeltaSource):
+        path = source.dynamic_configs.path
+        return "delta:" + (re.sub(r"://[^/]*@", "://", path).partition("?")[0] if "://" in path else path)
+    if isinstance(source, BigQuerySource):
+        return f"bigquery:{source.dynamic_configs.dataset_id}.{source.dynamic_configs.table}"
+    return f"{source.format}:{source.dynamic_configs.table}"
+
+
+@contextmanager
+def _needing(extra: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise InvalidError(f"{name}: its client is not installed; run: pip install 'pla-dagster[{extra}]'") from None
