@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, QueryBuilder, Transaction, write_deltalake
-from deltalake.exceptions import DeltaError
+from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from pla_dagster.lake.links import plain_path
 from pla_dagster.lake.schemas import DeltaField, delta_schema
+from pla_dagster.storage import gcs
+from pla_dagster.storage.locations import is_gcs, storage_options
 
 # Delta keeps statistics for the first 32 columns only, and a wide table's `_batch` must still prune files.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
@@ -20,10 +22,15 @@ _COMPACT_EVERY = 32
 
 
 def open_table(location: str, version: int | None = None) -> DeltaTable:
-    return DeltaTable(plain_path(location), version=version)
+    return DeltaTable(plain_path(location), version=version, storage_options=storage_options(location))
 
 
 def find_table(location: str) -> DeltaTable | None:
+    if is_gcs(location):
+        # Google's client is asked first: it tells a missing bucket or a refused login from a missing table.
+        with suppress(TableNotFoundError):
+            return open_table(location) if gcs.holds_objects(f"{location}/_delta_log") else None
+        return None
     # delta-rs would create the folder just by looking.
     if not Path(location, "_delta_log").exists():
         return None
@@ -47,9 +54,15 @@ def query(table: DeltaTable, sql: str = "SELECT * FROM t") -> pa.Table:
 
 
 def create(location: str, fields: Sequence[DeltaField], partitions: Sequence[str] = ()) -> DeltaTable:
-    Path(location).mkdir(parents=True, exist_ok=True)
-    schema = delta_schema(fields)
-    return DeltaTable.create(plain_path(location), schema, partition_by=list(partitions), configuration=_PROPERTIES)
+    if not is_gcs(location):
+        Path(location).mkdir(parents=True, exist_ok=True)
+    return DeltaTable.create(
+        plain_path(location),
+        delta_schema(fields),
+        partition_by=list(partitions),
+        configuration=_PROPERTIES,
+        storage_options=storage_options(location),
+    )
 
 
 def define(location: str, fields: Sequence[DeltaField], partitions: Sequence[str] = ()) -> None:

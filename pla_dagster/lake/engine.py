@@ -14,6 +14,7 @@ from pla_dagster.contract.settings import Settings
 from pla_dagster.errors import InfrastructureError
 from pla_dagster.lake import quoting
 from pla_dagster.lake.links import plain_path
+from pla_dagster.storage.locations import emulator, emulator_account, is_gcs
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -59,6 +60,13 @@ def _start_embedded() -> "SparkSession":
     return session
 
 
+def _point_sail_at_emulator() -> None:
+    """Sail takes no options for a store: it reads the environment when it first meets a bucket."""
+    endpoint = emulator()
+    if endpoint and os.environ.get("GOOGLE_SERVICE_ACCOUNT_KEY") != emulator_account(endpoint):
+        os.environ["GOOGLE_SERVICE_ACCOUNT_KEY"] = emulator_account(endpoint)
+
+
 def _start_plain_spark(config: dict[str, str]) -> "SparkSession":
     from pyspark.sql import SparkSession
 
@@ -86,7 +94,8 @@ class Engine:
         if kind == "spark":
             from pla_dagster.lake.spark import spark_config
 
-            session = self._start_spark(spark_config(self._settings.spark_config) | SESSION_CONFIG)
+            config = spark_config(self._settings.spark_config, on_gcs=is_gcs(self._settings.lake))
+            session = self._start_spark(config | SESSION_CONFIG)
         else:
             session = _start_embedded() if kind == "embedded" else _connect(kind)
         # PySpark logs each failed query as JSON, with the values in its message.
@@ -108,6 +117,8 @@ class Engine:
 
     def path(self, location: str) -> str:
         """A link on this machine is of no use to an engine that runs on others."""
+        if self._settings.engine == "embedded" and is_gcs(location):
+            _point_sail_at_emulator()
         master = self._settings.spark_config.get("spark.master", "local")
         is_here = self._settings.engine == "embedded" or (
             self._settings.engine == "spark" and master.startswith("local")

@@ -10,6 +10,9 @@ from typing import IO
 
 from pla_dagster.contract.table import TableRef
 from pla_dagster.errors import InvalidError
+from pla_dagster.lake import bucket
+from pla_dagster.storage import gcs
+from pla_dagster.storage.locations import is_gcs
 
 FORMAT_VERSION = 1
 LEDGER = TableRef("copper", "_contract_metadata")
@@ -40,24 +43,38 @@ class Lake:
 
     def files(self, location: str) -> list[str]:
         """Every file under a folder, at any depth, hidden ones too."""
+        if is_gcs(location):
+            return bucket.files(location)
         return sorted(str(path) for path in Path(location).rglob("*") if path.is_file())
 
     def open(self, file: str) -> IO[bytes]:
         """Seekable."""
-        return Path(file).open("rb")
+        return bucket.open_file(file) if is_gcs(file) else Path(file).open("rb")
 
     def holds_files(self, location: str) -> bool:
+        if is_gcs(location):
+            return gcs.holds_objects(location)
         return any(path.is_file() for path in Path(location).rglob("*"))
 
+    def has_file(self, file: str) -> bool:
+        return gcs.find(file) is not None if is_gcs(file) else Path(file).is_file()
+
     def remove_file(self, file: str) -> None:
-        Path(file).unlink(missing_ok=True)
+        if is_gcs(file):
+            gcs.delete(file)
+        else:
+            Path(file).unlink(missing_ok=True)
 
     def remove(self, location: str) -> None:
-        if Path(location).exists():
+        if is_gcs(location):
+            bucket.remove(location)
+        elif Path(location).exists():
             shutil.rmtree(location)
 
     def settle(self, path: str, content: str, mode: int = 0o644) -> str:
         """The content of a private file, which the first of any number of writers decides."""
+        if is_gcs(self.root):
+            return bucket.settle(self.private(path), content)
         file = Path(self.private(path))
         if not file.exists():
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -76,10 +93,8 @@ class Lake:
 
 
 def open_lake(root: str, *, create: bool = False) -> Lake:
-    if "://" in root:
-        raise InvalidError("the lake's root must be a folder on a disk; object stores are not supported")
-    lake = Lake(root)
-    if create or Path(lake.private("format.json")).exists():
+    lake = Lake(bucket.checked_root(root) if is_gcs(root) else root)
+    if create or lake.has_file(lake.private("format.json")):
         found = json.loads(lake.settle("format.json", json.dumps({"format_version": FORMAT_VERSION})))
         if found["format_version"] > FORMAT_VERSION:
             raise InvalidError(

@@ -1,4 +1,4 @@
-"""What Apache Spark needs before it starts: Java, Delta's jars and a configuration."""
+"""What Apache Spark needs before it starts: Java, the jars of Delta and of Cloud Storage, and a configuration."""
 
 import logging
 import os
@@ -8,20 +8,49 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyspark
 
 from pla_dagster.errors import InfrastructureError, InvalidError
 from pla_dagster.lake.links import plain_path, scratch_folder
+from pla_dagster.storage.locations import emulator
 
-_DELTA = "4.4.1"
+
+@dataclass(frozen=True)
+class _Jars:
+    title: str
+    folder: str
+    megabytes: int
+    artifacts: tuple[tuple[str, str, str], ...]
+    """Group, name and version."""
+    classifier: str | None = None
+
+
+_DELTA, _GCS = "4.4.1", "4.0.4"
 # delta-spark's other dependencies are jars that PySpark already holds.
-_JARS = (
+_DELTA_ARTIFACTS = (
     *(("io.delta", name, _DELTA) for name in ("delta-spark_4.2_2.13", "delta-storage")),
     *(("io.delta", f"delta-kernel-{name}", _DELTA) for name in ("api", "defaults", "unitycatalog")),
     *(("io.unitycatalog", f"unitycatalog-{name}", "0.6.0") for name in ("client", "hadoop")),
 )
+_DELTA_JARS = _Jars("Delta's jars", f"delta-{_DELTA}", 13, _DELTA_ARTIFACTS)
+_GCS_JARS = _Jars(
+    "Cloud Storage's connector", f"gcs-{_GCS}", 40, (("com.google.cloud.bigdataoss", "gcs-connector", _GCS),), "shaded"
+)
+# Hadoop 3.5 has a gs:// of its own, with a committer and with sizes like `64m` that Google's connector cannot use.
+_GCS_CONFIG = {
+    "fs.gs.impl": "com.google.cloud.hadoop.fs.gcs.GoogleHadoopFileSystem",
+    "fs.AbstractFileSystem.gs.impl": "com.google.cloud.hadoop.fs.gcs.GoogleHadoopFS",
+    "fs.gs.block.size": str(64 << 20),
+    "fs.gs.outputstream.buffer.size": str(8 << 20),
+    "fs.gs.inputstream.inplace.seek.limit": str(8 << 20),
+    "fs.gs.inputstream.min.range.request.size": str(2 << 20),
+    "mapreduce.outputcommitter.factory.scheme.gs": "org.apache.hadoop.mapreduce.lib.output.FileOutputCommitterFactory",
+    # The default is the metadata server alone.
+    "fs.gs.auth.type": "APPLICATION_DEFAULT",
+}
 _IVY_SETTINGS = (
     '<ivysettings><settings defaultResolver="central"/>'
     '<resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>'
@@ -54,16 +83,19 @@ def find_java() -> str:
     return java
 
 
-def _fetch_jars(java: str, folder: Path) -> None:
-    logging.getLogger("pla").info("fetching Delta's jars from Maven Central, once (13 MB)")
+def _fetch_jars(java: str, jars: _Jars, folder: Path) -> None:
+    logging.getLogger("pla").info("fetching %s from Maven Central, once (%d MB)", jars.title, jars.megabytes)
     folder.parent.mkdir(parents=True, exist_ok=True)
     ivy = next(Path(pyspark.__file__).with_name("jars").glob("ivy-*.jar"))
     wanted = "".join(
-        f'<dependency org="{group}" name="{name}" rev="{version}" conf="default->master"/>'
-        for group, name, version in _JARS
+        f'<dependency org="{group}" name="{name}" rev="{version}" conf="default->master">'
+        + (f'<artifact name="{name}" type="jar" m:classifier="{jars.classifier}"/>' if jars.classifier else "")
+        + "</dependency>"
+        for group, name, version in jars.artifacts
     )
     info = '<info organisation="pla" module="pla"/>'
-    module = f'<ivy-module version="2.0">{info}<dependencies>{wanted}</dependencies></ivy-module>'
+    maven = 'xmlns:m="http://ant.apache.org/ivy/maven"'
+    module = f'<ivy-module version="2.0" {maven}>{info}<dependencies>{wanted}</dependencies></ivy-module>'
     with tempfile.TemporaryDirectory(dir=folder.parent) as work:
         Path(work, "settings.xml").write_text(_IVY_SETTINGS)
         Path(work, "ivy.xml").write_text(module)
@@ -79,9 +111,9 @@ def _fetch_jars(java: str, folder: Path) -> None:
         ]
         command = [java, "-cp", plain_path(str(ivy.parent)) + f"/{ivy.name}", "org.apache.ivy.Main", *options]
         subprocess.run(command, cwd=plain_path(work), capture_output=True, check=False)
-        if len(list(Path(work).glob("jars/*.jar"))) != len(_JARS):
+        if len(list(Path(work).glob("jars/*.jar"))) != len(jars.artifacts):
             raise InfrastructureError(
-                "Delta's jars could not be fetched from Maven Central; check the network, or name your own copies in "
+                f"{jars.title} could not be fetched from Maven Central; check the network, or name your own copies in "
                 "`spark_config` (spark.jars or spark.jars.packages) in contracts/platform.yaml"
             )
         try:
@@ -92,14 +124,26 @@ def _fetch_jars(java: str, folder: Path) -> None:
                 raise
 
 
-def delta_jars(java: str) -> list[str]:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pla", f"delta-{_DELTA}")
+def _cached_jars(java: str, jars: _Jars) -> list[str]:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pla", jars.folder)
     if not folder.is_dir():
-        _fetch_jars(java, folder)
+        _fetch_jars(java, jars, folder)
     return sorted(f"{plain_path(str(folder))}/{jar.name}" for jar in folder.glob("*.jar"))
 
 
-def spark_config(own: Mapping[str, str]) -> dict[str, str]:
+def _gcs_config() -> dict[str, str]:
+    hadoop = dict(_GCS_CONFIG)
+    if endpoint := emulator():
+        hadoop |= {
+            "fs.gs.auth.type": "UNAUTHENTICATED",
+            "fs.gs.storage.root.url": f"{endpoint}/",
+            # The other client speaks gRPC, to Google whatever the URL says.
+            "fs.gs.client.type": "HTTP_API_CLIENT",
+        }
+    return {f"spark.hadoop.{key}": value for key, value in hadoop.items()}
+
+
+def spark_config(own: Mapping[str, str], *, on_gcs: bool = False) -> dict[str, str]:
     """The configuration to start with. Also sets the variables that Spark's launcher reads."""
     java, scratch = find_java(), scratch_folder()
     (scratch / "log4j2.properties").write_text(_NO_LOG)
@@ -120,9 +164,14 @@ def spark_config(own: Mapping[str, str]) -> dict[str, str]:
         # The checksum has Spark read the whole log again after each commit, and no other writer keeps it up.
         "spark.databricks.delta.writeChecksumFile.enabled": "false",
     }
+    if on_gcs:
+        config |= _gcs_config()
+    if endpoint := emulator():
+        # Python workers read the files of a source.
+        config["spark.executorEnv.STORAGE_EMULATOR_HOST"] = endpoint
     is_local = own.get("spark.master", "local").startswith("local")
     if not own.keys() & {"spark.jars", "spark.jars.packages"}:
-        jars = delta_jars(java)
+        jars = _cached_jars(java, _DELTA_JARS) + (_cached_jars(java, _GCS_JARS) if on_gcs else [])
         config |= {"spark.driver.extraClassPath": os.pathsep.join(jars)} if is_local else {"spark.jars": ",".join(jars)}
     if is_local:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

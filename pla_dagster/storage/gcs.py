@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -28,10 +27,8 @@ class StoredObject:
     size: int
     generation: int
     """Changes with every write."""
-    written_at: datetime
-    """By the server's clock."""
-    md5: str | None
-    """In base64. An object that was uploaded in parts has none."""
+    checksum: str | None
+    """Of the content. A listing gives none for an object under a customer's key."""
     metadata: Mapping[str, str]
 
 
@@ -100,7 +97,9 @@ def _unless(*statuses: int) -> Iterator[None]:
 
 def _described(blob: Any) -> StoredObject:
     location = f"gs://{blob.bucket.name}/{blob.name}"
-    return StoredObject(location, blob.size or 0, blob.generation, blob.updated, blob.md5_hash, blob.metadata or {})
+    # An object that was uploaded in parts has no MD5.
+    checksum = f"md5:{blob.md5_hash}" if blob.md5_hash else blob.crc32c and f"crc32c:{blob.crc32c}:{blob.size}"
+    return StoredObject(location, blob.size or 0, blob.generation, checksum, blob.metadata or {})
 
 
 def find(location: str, *, seconds: float | None = None) -> StoredObject | None:
@@ -118,6 +117,11 @@ def objects(prefix: str, *, nested: bool = True, page_size: int | None = None) -
         delimiter = None if nested else "/"
         for blob in _bucket(bucket).list_blobs(prefix=name, delimiter=delimiter, page_size=page_size, **limits):
             yield _described(blob)
+
+
+def holds_objects(folder: str) -> bool:
+    # A name that ends in `/` is a mark that Hadoop or the console leaves for a folder.
+    return any(not found.location.endswith("/") for found in objects(f"{folder}/", page_size=10))
 
 
 def read(location: str, generation: int, start: int | None = None, end: int | None = None) -> bytes | None:

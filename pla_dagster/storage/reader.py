@@ -1,6 +1,8 @@
 """An object as a seekable file that holds one block in memory."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
 from pla_dagster.errors import InfrastructureError
@@ -15,6 +17,7 @@ class _Generation(io.RawIOBase):
         self._location, self._generation, self._size = location, generation, size
         self._position = self._block_start = 0
         self._block = b""
+        self.failure: InfrastructureError | None = None
 
     def readable(self) -> bool:
         return True
@@ -34,7 +37,11 @@ class _Generation(io.RawIOBase):
         if self._position >= self._size:
             return 0
         if not 0 <= self._position - self._block_start < len(self._block):
-            self._fetch(len(buffer))
+            try:
+                self._fetch(len(buffer))
+            except InfrastructureError as failure:
+                self.failure = failure
+                raise
         offset = self._position - self._block_start
         part = memoryview(self._block)[offset : offset + len(buffer)]
         buffer[: len(part)] = part
@@ -56,3 +63,17 @@ class _Generation(io.RawIOBase):
 def open_object(location: str, generation: int, size: int) -> IO[bytes]:
     """Every byte comes from that generation, or reading fails."""
     return io.BufferedReader(_Generation(location, generation, size))
+
+
+@contextmanager
+def reading(location: str, generation: int, size: int) -> Iterator[IO[bytes]]:
+    """For parsers, which may take a failed read for a damaged file or for its end: the outage has the last word."""
+    raw = _Generation(location, generation, size)
+    try:
+        with io.BufferedReader(raw) as stream:
+            yield stream
+    except Exception:
+        if raw.failure is None:
+            raise
+    if raw.failure:
+        raise raw.failure

@@ -1,4 +1,4 @@
-"""Which files a path names, and the one place where a file is opened."""
+"""Which files a path names, on a disk or on gs://, and the one place where a file is opened."""
 
 import fnmatch
 import hashlib
@@ -8,10 +8,13 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 from pla_dagster.errors import InfrastructureError, ViolationError
+from pla_dagster.storage import gcs
+from pla_dagster.storage.locations import is_gcs, split
+from pla_dagster.storage.reader import reading
 
 # What Office, the desktop, Hadoop and Databricks leave beside data, and copies that are still under way,
 # whose rows would come again under the final name. Any other name with `_` is data.
@@ -21,21 +24,31 @@ _LITTER = re.compile(
     r"|.*(~|\.(part|partial|filepart|crdownload|tmp|_COPYING_))",
     re.DOTALL,
 )
+_WILDCARD = re.compile(r"[*?\[]")
+_Listed = list[tuple[tuple[str, ...], gcs.StoredObject]]
+"""Objects, each with the parts of its name below some folder."""
 
 
 @dataclass(frozen=True)
 class SourceFile:
     name: str
-    """A POSIX path: relative to the project if the file is inside it, else absolute."""
+    """A POSIX path: relative to the project if the file is inside it, else absolute. Or a gs:// location."""
     location: str
     """Where to open it."""
     size: int
     stamp: str
-    """Changes whenever the content may have."""
+    """Changes whenever the content may have. On gs://, the object's generation."""
+    checksum: str | None = None
+    """Of the content, where the store keeps one."""
 
 
 def list_files(project: Path, pattern: str) -> list[SourceFile]:
     """The files that a file's path, a folder's path or a glob names, in natural order."""
+    files = _list_bucket(pattern) if is_gcs(pattern) else _list_disk(project, pattern)
+    return sorted(files, key=lambda file: natural_key(file.name))
+
+
+def _list_disk(project: Path, pattern: str) -> list[SourceFile]:
     root = _normalised(project)
     wanted = Path(pattern)
     try:
@@ -48,15 +61,38 @@ def list_files(project: Path, pattern: str) -> list[SourceFile]:
         found = {_normalised(path): (path, path.stat()) for path in paths}
     except OSError as error:
         raise InfrastructureError(f"Cannot list {pattern}: {error.filename}: {error.strerror}") from None
-    files = [
+    return [
         SourceFile(_name(root, normal), str(path), status.st_size, _stamp(status))
         for normal, (path, status) in found.items()
         if stat.S_ISREG(status.st_mode)
     ]
-    return sorted(files, key=lambda file: natural_key(file.name))
+
+
+def _list_bucket(pattern: str) -> list[SourceFile]:
+    bucket, name = split(pattern)
+    root, parts = f"gs://{bucket}/", PurePosixPath(name.lstrip("/")).parts
+    path = root + "/".join(parts)
+    # As on a disk, a folder comes first, whatever characters its name holds.
+    if gcs.holds_objects(path.removesuffix("/")):
+        start, nested, parts = path.removesuffix("/") + "/", False, (*parts, "*")
+    elif wildcard := _WILDCARD.search(path):
+        # The server filters by prefix alone, and in one case; an extension matches in any.
+        start = re.sub(r"\.[^/]*\Z", "", path[: wildcard.start()])
+        nested = "/" in path[wildcard.start() :] or parts[-1] == "**"
+    else:
+        start, nested = path, False
+    listed = [
+        (tuple(found.location.removeprefix(root).split("/")), found)
+        for found in gcs.objects(start, nested=nested)
+        if not found.location.endswith("/")
+    ]
+    matches = {found.location: found for found in _expand_listed(listed, parts)}
+    return [SourceFile(at, at, found.size, str(found.generation), found.checksum) for at, found in matches.items()]
 
 
 def content_hash(file: SourceFile) -> str:
+    if file.checksum:
+        return file.checksum
     digest = hashlib.sha256()
     with open_file(file) as stream:
         while chunk := stream.read(1 << 20):
@@ -67,6 +103,10 @@ def content_hash(file: SourceFile) -> str:
 @contextmanager
 def open_file(file: SourceFile) -> Iterator[IO[bytes]]:
     """The file's bytes, which are those of its stamp from the first to the last."""
+    if is_gcs(file.location):
+        with reading(file.location, int(file.stamp), file.size) as stream:
+            yield stream
+        return
     try:
         with Path(file.location).open("rb") as stream:
             _require_unchanged(file)
@@ -106,10 +146,33 @@ def _expand(path: Path, parts: tuple[str, ...], seen: frozenset[Path] = frozense
         for child in _children(path):
             if child.is_dir():
                 yield from _expand(child, parts, seen | {real})
-    elif re.search(r"[*?\[]", part):
+    elif _WILDCARD.search(part):
         for child in _children(path):
             if _is_match(child.name, part):
                 yield from _expand(child, rest)
+
+
+def _expand_listed(listed: _Listed, parts: tuple[str, ...]) -> Iterator[gcs.StoredObject]:
+    """`_expand`, over objects that have been listed already."""
+    if not parts:
+        yield from (found for below, found in listed if not below)
+        return
+    part, rest = parts[0], parts[1:]
+    children: dict[str, _Listed] = {}
+    for below, found in listed:
+        if below:
+            children.setdefault(below[0], []).append((below[1:], found))
+    if part != "**" and part in children:
+        yield from _expand_listed(children[part], rest)
+    elif part == "**":
+        yield from _expand_listed(listed, rest or ("*",))
+        for name, child in children.items():
+            if not is_litter(name):
+                yield from _expand_listed(child, parts)
+    elif _WILDCARD.search(part):
+        for name, child in children.items():
+            if not is_litter(name) and _is_match(name, part):
+                yield from _expand_listed(child, rest)
 
 
 def _is_match(name: str, pattern: str) -> bool:
