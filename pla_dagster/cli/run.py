@@ -9,8 +9,9 @@ import click
 
 from pla_dagster.cli.options import chosen_format, chosen_settings, shared_options
 from pla_dagster.cli.output import print_rows
-from pla_dagster.cli.terminal import counted, say
+from pla_dagster.cli.terminal import say
 from pla_dagster.errors import InfrastructureError, InvalidError, PlaError
+from pla_dagster.wording import counted
 
 if TYPE_CHECKING:
     from pla_dagster.cli.summary import Line

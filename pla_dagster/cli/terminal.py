@@ -35,10 +35,6 @@ def say(text: str) -> None:
     _write(sys.stderr, "\n".join(map(printable, text.split("\n"))))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())

@@ -6,8 +6,9 @@ import click
 
 from pla_dagster.cli.options import chosen_format, chosen_settings, shared_options
 from pla_dagster.cli.output import print_rows
-from pla_dagster.cli.terminal import counted, printable, result
+from pla_dagster.cli.terminal import printable, result
 from pla_dagster.errors import InvalidError
+from pla_dagster.wording import counted
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ TARGETS = (*STORED_ZONES, "keys", "deletes", "history")
 """Every table that a contract can have."""
 _KEPT_WITH = {"keys": "bronze", "history": "silver"}
 """These hold what their zone holds, so access to its folder must govern them too."""
+_MISREAD = re.compile(r"[][|\\]|%[0-9A-Fa-f]{2}")
+"""delta-rs follows links to a folder's real path, and takes these in it for a URL's syntax."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,11 @@ class Lake:
 
 
 def open_lake(root: str, *, create: bool = False) -> Lake:
+    if misread := _MISREAD.search(root):
+        raise InvalidError(
+            f"Delta tables cannot be opened under {root}, because its path holds '{misread[0]}'; "
+            "rename the folder, or put the lake elsewhere with --lake or PLA_LAKE"
+        )
     lake = Lake(bucket.checked_root(root) if is_gcs(root) else root)
     if create or lake.has_file(lake.private("format.json")):
         found = json.loads(lake.settle("format.json", json.dumps({"format_version": FORMAT_VERSION})))

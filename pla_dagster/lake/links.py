@@ -21,7 +21,7 @@ def scratch_folder() -> Path:
 
 
 def plain_path(location: str) -> str:
-    """Sail cannot write under a space or an accent, and Spark and delta-rs read `%` and `[` as syntax."""
+    """Sail cannot write under a space or an accent, and Spark reads `%`, `*` and `{` as syntax."""
     if "://" in location or _PLAIN.fullmatch(location):
         return location
     path = Path(location)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pla_dagster.contract.scalars import allowed_rows
 from pla_dagster.contract.table import Table
 from pla_dagster.lake.step import Step
+from pla_dagster.wording import counted
 from pla_dagster.zones import table_rules
 from pla_dagster.zones.batches import PieceId, rows_of
 from pla_dagster.zones.casts.convert import Style
@@ -17,7 +18,6 @@ from pla_dagster.zones.judging import Rule, good_rows, is_rejected, judge, row_r
 from pla_dagster.zones.matching import Layout, match_fields
 from pla_dagster.zones.projection import count_by
 from pla_dagster.zones.protection import HashKey
-from pla_dagster.zones.reports import counted
 from pla_dagster.zones.spellings import Spellings, Survey, survey
 from pla_dagster.zones.verdicts import Group, History, Work
 
@@ -111,9 +111,10 @@ def _check_emptiness(result: Assessment, step: Step, table: Table) -> None:
     if table.incremental or table.allow_empty or result.rows > result.rejected:
         return
     held = (written.row_count if (written := step.record.written("copper")) else 0) or 0
-    if held or result.rows:
-        cause = "every row of the full load is rejected" if result.rows else "the full load has no rows"
-        result.count_errors.append(f"{cause}; set `allow_empty: true` if the table may be empty")
+    if result.rows:
+        result.count_errors.append("every row of the full load is rejected, and `allow_empty` is not set")
+    elif held:
+        result.count_errors.append("the full load has no rows; set `allow_empty: true` if the table may be empty")
 
 
 def _check_table(result: Assessment, step: Step, table: Table, work: Work) -> None:

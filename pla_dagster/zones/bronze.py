@@ -10,11 +10,12 @@ from pla_dagster.contract.table import BRONZE_LOAD_DATE, Column, Table, most_sen
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import delta
 from pla_dagster.lake.step import Step
+from pla_dagster.wording import counted, shortened
 from pla_dagster.zones.batches import Batch, LandedPiece, load_batches
 from pla_dagster.zones.file_loads import Load, plan_files
 from pla_dagster.zones.landing import bronze_fields, land, name_columns
 from pla_dagster.zones.protocol import Accounting, Report, Request
-from pla_dagster.zones.reports import counted, report, shortened
+from pla_dagster.zones.reports import report
 
 
 def _reshape(step: Step, table: Table) -> None:

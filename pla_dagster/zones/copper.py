@@ -8,13 +8,14 @@ from pla_dagster.errors import InvalidError
 from pla_dagster.lake import ledger
 from pla_dagster.lake.record import Commit
 from pla_dagster.lake.step import Step
+from pla_dagster.wording import counted
 from pla_dagster.zones.assessment import Assessment, assess
 from pla_dagster.zones.batches import rows_of
 from pla_dagster.zones.copper_checks import check_results, failure_message
 from pla_dagster.zones.judging import good_rows, rejected_rows
 from pla_dagster.zones.protection import HashKey, hash_key
 from pla_dagster.zones.protocol import Accounting, Outcome, Report, Request
-from pla_dagster.zones.reports import counted, report
+from pla_dagster.zones.reports import report
 from pla_dagster.zones.verdicts import History, LedgerRow, Verdict, Work, find_work
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from pla_dagster.contract.datatypes import is_numeric
+from pla_dagster.contract.source_models import FileSource
 from pla_dagster.contract.table import Table
+from pla_dagster.wording import counted
 from pla_dagster.zones.assessment import Assessment
 from pla_dagster.zones.protocol import CheckResult, declared_checks
-from pla_dagster.zones.reports import counted
 
 _MOST_LINES = 12
 
@@ -43,12 +45,24 @@ def check_results(table: Table, found: Assessment) -> tuple[CheckResult, ...]:
     return tuple(_result(spec.name, table, found) for spec in declared_checks(table, "copper"))
 
 
+def _spelling_hint(table: Table, found: Assessment) -> str | None:
+    """A value that is not valid is often only spelt in a way that detection does not know."""
+    broken = {rule.flag for rule, count in found.by_rule.items() if count}
+    types = {field.type for index, field in enumerate(table.fields) if f"__cast{index}" in broken} - {"string"}
+    if not types or not isinstance(table.source, FileSource):
+        return None
+    keys = [f"`{datatype}_format`" for datatype in ("date", "timestamp") if datatype in types]
+    keys += ["`decimal`", "`thousands`"] if any(map(is_numeric, types)) else []
+    return f"If the values are right as written, set {' or '.join([*keys, '`null_values`'])} under `dynamic_configs`."
+
+
 def failure_message(table: Table, found: Assessment, first_rejected: str | None) -> str:
     causes = [*found.schema_errors, *filter(None, [found.over_tolerance]), *found.count_errors]
     if found.by_check.get("unique"):
         causes.append("current rows share a value that must be unique")
     broken = sorted(((count, rule.reason) for rule, count in found.by_rule.items() if count), key=lambda each: -each[0])
     lines = [_lines(causes), _lines([f"  {reason}: {counted(count, 'row')}" for count, reason in broken])]
+    lines.append(_spelling_hint(table, found) or "")
     if first_rejected:
         lines.append(f"The first is at {first_rejected}. See them all with:")
         lines.append(f'  pla sql "select _file, _position, _reasons from quarantine.{table.name}"')

@@ -10,9 +10,10 @@ from pla_dagster.lake import quoting
 from pla_dagster.lake.failures import evaluated, planned
 from pla_dagster.lake.record import Pin
 from pla_dagster.lake.step import Step
+from pla_dagster.wording import counted
 from pla_dagster.zones.protocol import Report, Request
 from pla_dagster.zones.reading import Snapshot
-from pla_dagster.zones.reports import counted, report
+from pla_dagster.zones.reports import report
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

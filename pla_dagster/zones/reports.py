@@ -1,6 +1,5 @@
 """Builds a step's report from what the commit record says."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +7,6 @@ from pla_dagster.contract.table import TableRef
 from pla_dagster.lake.schemas import columns_of
 from pla_dagster.lake.step import Step
 from pla_dagster.zones.protocol import Outcome, Report
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("ch") else "s")
-
-
-def shortened(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def report(step: Step, zone: str, outcome: Outcome, message: str, **rest: Any) -> Report:

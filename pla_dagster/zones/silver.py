@@ -10,10 +10,11 @@ from pla_dagster.lake.failures import evaluated
 from pla_dagster.lake.record import Commit, Record
 from pla_dagster.lake.schemas import columns_of
 from pla_dagster.lake.step import Step
+from pla_dagster.wording import counted
 from pla_dagster.zones.cells import TECHNICAL
 from pla_dagster.zones.projection import count_by
 from pla_dagster.zones.protocol import Accounting, CheckResult, Report, Request, declared_checks
-from pla_dagster.zones.reports import counted, report
+from pla_dagster.zones.reports import report
 from pla_dagster.zones.silver_rows import Shaped, is_newer, key_columns, newest, order_columns, shape
 
 if TYPE_CHECKING:

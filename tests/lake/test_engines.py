@@ -15,7 +15,7 @@ from tests.support.project import ProjectFolder
 
 @pytest.mark.spark
 def test_the_engines_take_turns_on_one_lake_in_an_awkward_folder(tmp_path):
-    project = ProjectFolder(tmp_path / "Área de trabalho" / "100% [new]")
+    project = ProjectFolder(tmp_path / "Área de trabalho" / "100% {new}")
     silver = {"schema_config": {"order_by": ["seq"], "partition_by": ["town"]}}
     gold = {"sql": "select town, sum(amount) as amount, count(distinct email) as people from silver.t group by town"}
     fields = ("id int key", "seq int", "town string", "amount decimal(9,2)", "email string pii")

@@ -152,3 +152,13 @@ def test_a_lake_from_a_later_release_is_left_alone(folder):
     folder.write(".lake/dev/_pla/format.json", json.dumps({"format_version": 99}))
     with pytest.raises(InvalidError, match=r"format 99.*upgrade"):
         folder.run("t")
+
+
+@pytest.mark.parametrize("name", ["[new]", "a|b", "a\\b", "My%20Files"])
+def test_a_lake_whose_path_delta_would_misread_is_refused_before_any_write(folder, tmp_path, name):
+    folder.declare("t", "id int")
+    folder.deliver("t", "id\n1\n")
+    folder.lake = tmp_path / name / "lake"
+    with pytest.raises(InvalidError, match="put the lake elsewhere with --lake"):
+        folder.run("t")
+    assert [path.name for path in tmp_path.iterdir()] == ["project"]

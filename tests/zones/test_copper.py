@@ -259,3 +259,9 @@ def test_a_list_that_is_not_declared_is_an_error_and_not_a_verdict(project):
     with pytest.raises(InvalidError, match="'unit' sets master_data_validated, but has no list"):
         project.run("t")
     assert project.record("t").of("verdict") == []
+
+
+def test_a_failed_cast_names_the_settings_that_could_explain_it(project):
+    project.declare("t", "id int", "day date")
+    project.deliver("t", "id,day\n1,n/a\n")
+    assert "set `date_format` or `null_values` under `dynamic_configs`" in project.fails("t").message
