@@ -34,6 +34,10 @@ def _opening(
         with _needing("postgres", name):
             from pla_dagster.sources.tables import postgres, postgres_connection
         return postgres.open_table(name, source.dynamic_configs), Guard(name, postgres_connection.explain)
+    if isinstance(source, DeltaSource):
+        from pla_dagster.sources.tables import delta
+
+        return delta.open_table(name, source.dynamic_configs, project), Guard(name, delta.explain)
     raise InvalidError(f"{name}: this format cannot be read yet")
 
 

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, date, datetime
-from decimal import Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+
+import pyarrow as pa
 
 from pla_dagster.sources.tables.protocol import CursorKind, CursorValue, Window
 
@@ -36,6 +38,37 @@ def finite(window: Window, kind: CursorKind | None) -> Window:
 def whole(bound: Decimal, is_upper: bool) -> int:
     """The same bound for a column of whole numbers, which can then be compared without a cast, and by its index."""
     return math.floor(bound) if is_upper else math.ceil(bound)
+
+
+def fitted(window: Window, datatype: pa.DataType) -> Window:
+    """The same rows, between bounds that a column of this type can hold."""
+    exact = Context(prec=100)
+    if pa.types.is_decimal(datatype):
+        step = Decimal(1).scaleb(-datatype.scale)
+        most = exact.multiply(10**datatype.precision - 1, step)
+        least = most.copy_negate()
+    elif pa.types.is_integer(datatype):
+        step, least = Decimal(1), Decimal(-(2 ** (datatype.bit_width - 1)))
+        most = -least - 1
+    else:
+        return window
+    low, high = (bound if isinstance(bound, Decimal) else None for bound in (window.low, window.high))
+    if (low is not None and low > most) or (high is not None and high < least):
+        return replace(window, low=most, high=least)
+    return replace(
+        window,
+        low=None if low is None else max(low, least).quantize(step, ROUND_CEILING, exact),
+        high=None if high is None else min(high, most).quantize(step, ROUND_FLOOR, exact),
+    )
+
+
+def cursor_kind(datatype: pa.DataType) -> CursorKind | None:
+    """Of a column that has this type at the source."""
+    if pa.types.is_timestamp(datatype):
+        return "instant" if datatype.tz else "wall clock"
+    if pa.types.is_date(datatype):
+        return "date"
+    return "number" if pa.types.is_integer(datatype) or pa.types.is_decimal(datatype) else None
 
 
 def iso(value: date) -> str:
