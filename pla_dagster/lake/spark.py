@@ -50,10 +50,13 @@ _GCS_CONFIG = {
     "mapreduce.outputcommitter.factory.scheme.gs": "org.apache.hadoop.mapreduce.lib.output.FileOutputCommitterFactory",
     # The default is the metadata server alone.
     "fs.gs.auth.type": "APPLICATION_DEFAULT",
+    # The other client speaks gRPC, to Google even when an emulator is set, and so cannot be tested.
+    "fs.gs.client.type": "HTTP_API_CLIENT",
 }
+# Without POMs: the connector's refers to hundreds of others, which take minutes and add no jar.
 _IVY_SETTINGS = (
     '<ivysettings><settings defaultResolver="central"/>'
-    '<resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>'
+    '<resolvers><ibiblio name="central" m2compatible="true" usepoms="false"/></resolvers></ivysettings>'
 )
 # Spark logs a failed task with the value that it failed on. Without an appender, it would use its own settings.
 _NO_LOG = """
@@ -88,7 +91,7 @@ def _fetch_jars(java: str, jars: _Jars, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     ivy = next(Path(pyspark.__file__).with_name("jars").glob("ivy-*.jar"))
     wanted = "".join(
-        f'<dependency org="{group}" name="{name}" rev="{version}" conf="default->master">'
+        f'<dependency org="{group}" name="{name}" rev="{version}" conf="default">'
         + (f'<artifact name="{name}" type="jar" m:classifier="{jars.classifier}"/>' if jars.classifier else "")
         + "</dependency>"
         for group, name, version in jars.artifacts
@@ -134,12 +137,7 @@ def _cached_jars(java: str, jars: _Jars) -> list[str]:
 def _gcs_config() -> dict[str, str]:
     hadoop = dict(_GCS_CONFIG)
     if endpoint := emulator():
-        hadoop |= {
-            "fs.gs.auth.type": "UNAUTHENTICATED",
-            "fs.gs.storage.root.url": f"{endpoint}/",
-            # The other client speaks gRPC, to Google whatever the URL says.
-            "fs.gs.client.type": "HTTP_API_CLIENT",
-        }
+        hadoop |= {"fs.gs.auth.type": "UNAUTHENTICATED", "fs.gs.storage.root.url": f"{endpoint}/"}
     return {f"spark.hadoop.{key}": value for key, value in hadoop.items()}
 
 
