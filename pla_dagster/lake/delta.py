@@ -12,17 +12,21 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from pla_dagster.lake.links import plain_path
 from pla_dagster.lake.schemas import DeltaField, delta_schema
 from pla_dagster.storage import gcs
+from pla_dagster.storage.causes import explained
 from pla_dagster.storage.locations import is_gcs, storage_options
 
 # Delta keeps statistics for the first 32 columns only, and a wide table's `_batch` must still prune files.
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
+# Left to itself, any writer would drop the log of a version that is 30 days old, though the ledger still names it.
+_KEEP_LOG = {"delta.enableExpiredLogCleanup": "false"}
 # Enough for dozens of processes that append to the ledger at once.
 _COMMIT_RETRIES = 200
 _COMPACT_EVERY = 32
 
 
 def open_table(location: str, version: int | None = None) -> DeltaTable:
-    return DeltaTable(plain_path(location), version=version, storage_options=storage_options(location))
+    with explained("read", location):
+        return DeltaTable(plain_path(location), version=version, storage_options=storage_options(location))
 
 
 def find_table(location: str) -> DeltaTable | None:
@@ -50,19 +54,21 @@ def row_count(table: DeltaTable) -> int:
 
 
 def query(table: DeltaTable, sql: str = "SELECT * FROM t") -> pa.Table:
-    return pa.table(QueryBuilder().register("t", table).execute(sql).read_all())
+    with explained("read", table.table_uri):
+        return pa.table(QueryBuilder().register("t", table).execute(sql).read_all())
 
 
 def create(location: str, fields: Sequence[DeltaField], partitions: Sequence[str] = ()) -> DeltaTable:
     if not is_gcs(location):
         Path(location).mkdir(parents=True, exist_ok=True)
-    return DeltaTable.create(
-        plain_path(location),
-        delta_schema(fields),
-        partition_by=list(partitions),
-        configuration=_PROPERTIES,
-        storage_options=storage_options(location),
-    )
+    with explained("write", location):
+        return DeltaTable.create(
+            plain_path(location),
+            delta_schema(fields),
+            partition_by=list(partitions),
+            configuration=_PROPERTIES | _KEEP_LOG,
+            storage_options=storage_options(location),
+        )
 
 
 def define(location: str, fields: Sequence[DeltaField], partitions: Sequence[str] = ()) -> None:
@@ -72,20 +78,23 @@ def define(location: str, fields: Sequence[DeltaField], partitions: Sequence[str
         create(location, fields, partitions)
     elif fields_of(table) != list(fields) or table.metadata().partition_columns != list(partitions):
         empty = pa.schema(delta_schema(fields).to_arrow()).empty_table()
-        write_deltalake(table, empty, mode="overwrite", schema_mode="overwrite", partition_by=list(partitions))
+        with explained("write", location):
+            write_deltalake(table, empty, mode="overwrite", schema_mode="overwrite", partition_by=list(partitions))
 
 
 def add_columns(location: str, fields: Sequence[DeltaField]) -> None:
-    open_table(location).alter.add_columns(list(delta_schema(fields).fields))
+    with explained("write", location):
+        open_table(location).alter.add_columns(list(delta_schema(fields).fields))
 
 
 def append_rows(table: DeltaTable, rows: pa.Table, marker: tuple[str, int] | None = None) -> None:
     """For metadata tables, which grow by a row or two at a time and so compact themselves."""
     markers = [Transaction(*marker)] if marker else None
     properties = CommitProperties(max_commit_retries=_COMMIT_RETRIES, app_transactions=markers)
-    write_deltalake(table, rows, mode="append", commit_properties=properties)
+    with explained("write", table.table_uri):
+        write_deltalake(table, rows, mode="append", commit_properties=properties)
     if table.version() % _COMPACT_EVERY == 0:
         # The rows are committed; losing a race to compact them costs only speed.
-        with suppress(DeltaError):
+        with suppress(DeltaError, OSError):
             table.optimize.compact()
             table.create_checkpoint()

@@ -14,6 +14,7 @@ from pla_dagster.contract.settings import Settings
 from pla_dagster.errors import InfrastructureError
 from pla_dagster.lake import quoting
 from pla_dagster.lake.links import plain_path
+from pla_dagster.storage.causes import explained
 from pla_dagster.storage.locations import emulator, emulator_account, is_gcs
 
 if TYPE_CHECKING:
@@ -130,10 +131,11 @@ class Engine:
         return (reader if version is None else reader.option("versionAsOf", version)).load(self.path(location))
 
     def write(self, rows: "DataFrame", location: str, mode: str) -> None:
-        rows.write.format("delta").mode(mode).save(self.path(location))
+        with explained("write", location):
+            rows.write.format("delta").mode(mode).save(self.path(location))
 
     def merge(self, rows: "DataFrame", location: str, clauses: str) -> None:
-        with self.views() as view:
+        with explained("write", location), self.views() as view:
             target = f"delta.{quoting.name(self.path(location))}"
             self.spark.sql(f"MERGE INTO {target} AS t USING {view(rows)} AS s {clauses}").collect()
 
@@ -143,7 +145,8 @@ class Engine:
 
         def view(rows: "DataFrame") -> str:
             name = f"pla_{uuid.uuid4().hex}"
-            rows.createOrReplaceTempView(name)
+            with explained("read", self._settings.lake):
+                rows.createOrReplaceTempView(name)
             cleanup.callback(self.spark.catalog.dropTempView, name)
             return name
 

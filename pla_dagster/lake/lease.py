@@ -57,7 +57,11 @@ class Lease:
         self._renewer.join()
         # A lease that cannot be removed expires, and the step's own outcome matters more.
         with suppress(InfrastructureError):
-            gcs.delete(self._location, if_generation=self._generation, seconds=self._term / _RENEWALS_PER_TERM)
+            seconds = self._term / _RENEWALS_PER_TERM
+            # Not the generation that is known here: the last renewal may have arrived without its answer.
+            found = gcs.find(self._location, seconds=seconds)
+            if found and self._is_mine(found):
+                gcs.delete(self._location, if_generation=found.generation, seconds=seconds)
 
     def _is_running_out(self) -> bool:
         return time.monotonic() - self._renewed_at > self._term / 2

@@ -8,17 +8,11 @@ from functools import cache
 from typing import Any
 
 from pla_dagster.errors import InfrastructureError, InvalidError
-from pla_dagster.storage import locations
+from pla_dagster.storage import causes, locations
 
 ABSENT = 0
 """The generation of an object that does not exist."""
 _NOT_FOUND, _PRECONDITION_FAILED = 404, 412
-_LOG_IN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
-_CAUSES = {
-    401: f"the credentials were refused; {_LOG_IN}",
-    403: "access was denied; check the account's roles on the bucket",
-    _NOT_FOUND: "the bucket or the object does not exist",
-}
 
 
 @dataclass(frozen=True)
@@ -64,9 +58,9 @@ def _cause(error: Exception) -> str:
 
     last = getattr(error, "cause", None) or error
     if isinstance(last, DefaultCredentialsError | RefreshError):
-        return f"no valid credentials were found; {_LOG_IN}"
+        return causes.NO_CREDENTIALS
     if status := _status(last):
-        return _CAUSES.get(status, f"Cloud Storage answered with status {status}")
+        return causes.of_status(status)
     return f"Cloud Storage does not answer ({type(last).__name__})"
 
 

@@ -6,7 +6,7 @@ import re
 
 from pla_dagster.errors import InvalidError
 
-RETRY_SECONDS = 60.0
+RETRY_SECONDS = 30.0
 """How long Google's client and delta-rs go on trying a request before it counts as an outage."""
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 _BUCKET = re.compile(r"[a-z0-9][a-z0-9._-]+[a-z0-9]")
