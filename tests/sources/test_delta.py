@@ -4,6 +4,7 @@ import struct
 import zlib
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -290,3 +291,38 @@ def test_failures_are_short_and_quote_nothing(tmp_path, monkeypatch):
         pass
     with refused(InvalidError, "s3:// is not supported"), opened("delta", path=f"s3://{CANARY}@bucket/t"):
         pass
+
+
+@pytest.fixture
+def stored(path, bucket):
+    """The URL of a partitioned table with a deletion vector."""
+    file = added(path, "a %é.parquet", pa.table({"id": [1, 2, 3]}), {"p": CANARY})
+    file |= {"path": "a%20%25%C3%A9.parquet", "deletionVector": deletion_vector(path, [1])}
+    schema = metadata(column("id", "long"), column("p", "string"), partitions=["p"])
+    commit(path, protocol("deletionVectors"), schema, {"add": file})
+    for each in filter(Path.is_file, path.rglob("*")):
+        bucket.put(f"my t/{each.relative_to(path)}", each.read_bytes())
+    return f"{bucket.url}/my t"
+
+
+def test_a_table_in_a_bucket(stored):
+    with opened("delta", path=f"{stored}/") as reader:
+        assert (rows(reader), reader.greatest(Window("id"))) == ([[1, CANARY], [3, CANARY]], 3)
+    with refused(InvalidError, "no Delta table"), opened("delta", path=f"{stored}2"):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("pattern", "status", "seconds", "message"),
+    [
+        ("", 403, 0, "access was denied"),
+        ("", 503, 0, "is down"),
+        ("parquet", 401, 0, "access was denied"),
+        ("parquet", 503, 2, "did not answer in time"),
+        ("parquet", 404, 0, "is gone"),
+    ],
+)
+def test_a_bucket_that_refuses_or_is_slow(stored, bucket, pattern, status, seconds, message):
+    bucket.fail(pattern, status, seconds=seconds)
+    with refused(InfrastructureError, message), opened("delta", path=stored, timeout="1s") as reader:
+        rows(reader)

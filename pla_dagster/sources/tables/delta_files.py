@@ -3,11 +3,12 @@
 delta-rs cannot scan a part of a table, and its scan has no order, so each worker would replay the log and read it all.
 """
 
+import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import repeat
 from typing import Any
 
@@ -66,7 +67,7 @@ class Scan:
                 position += rows
 
     def arrays(self, file: DataFile) -> Iterator[tuple[int, list[pa.Array]]]:
-        """The live rows of the window, in the table's own types, and how many they are. Never none."""
+        """The live rows of the window, in the table's own types, after their number, which is at least 1."""
         kept = _bits(*file.kept) if file.kept else None
         for first, batch in self._batches(file):
             masks = [] if kept is None else [_padded(kept[first : first + batch.num_rows], batch.num_rows)]
@@ -102,7 +103,7 @@ class Scan:
             stream = pa.OSFile(file.location)
         else:
             bucket, name = split(file.location)
-            stream = DeltaStorageHandler(f"gs://{bucket}", self.options, {name: file.size}).open_input_file(name)
+            stream = _store(bucket, tuple(self.options.items()), os.getpid()).open_input_file(name)
         with stream:
             # INT96 in nanoseconds, the default, wraps round after the year 2262.
             yield pq.ParquetFile(
@@ -154,6 +155,12 @@ class Scan:
             keys, items = self._conformed(array.keys, wanted.key_type), self._conformed(array.items, wanted.item_type)
             return pa.MapArray.from_arrays(offsets, keys, items, mask=array.is_null())
         return pa.ListArray.from_arrays(offsets, self._conformed(array.values, wanted.value_type), mask=array.is_null())
+
+
+@lru_cache(maxsize=8)
+def _store(bucket: str, options: tuple[tuple[str, str], ...], _process: int) -> DeltaStorageHandler:
+    """Files share connections and a token, but a forked worker must not share its parent's."""
+    return DeltaStorageHandler(f"gs://{bucket}", dict(options))
 
 
 def _bits(count: int, compressed: bytes) -> pa.Array:
