@@ -19,7 +19,7 @@ os.environ.update(
 # The tests' tables are tiny, so Java's optimising compiler and parallel collector only take cores from them.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m")
 ROOT = Path(__file__).parent.parent
-pytest_plugins = ["tests.support.postgres"]
+pytest_plugins = ["tests.support.bigquery", "tests.support.spanner", "tests.support.gcs", "tests.support.postgres"]
 
 
 def pytest_addoption(parser):

@@ -38,7 +38,13 @@ def _opening(
         from pla_dagster.sources.tables import delta
 
         return delta.open_table(name, source.dynamic_configs, project), Guard(name, delta.explain)
-    raise InvalidError(f"{name}: this format cannot be read yet")
+    if isinstance(source, BigQuerySource):
+        with _needing("bigquery", name):
+            from pla_dagster.sources.tables import bigquery
+        return bigquery.open_table(name, source.dynamic_configs, bigquery_client), Guard(name, bigquery.explain)
+    with _needing("spanner", name):
+        from pla_dagster.sources.tables import spanner
+    return spanner.open_table(name, source.dynamic_configs), Guard(name, spanner.explain)
 
 
 def _name(source: TableSource) -> str:

@@ -1,0 +1,161 @@
+"""A BigQuery table at one snapshot time, or the result of a view, in the streams of the Storage Read API."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+from google.api_core import exceptions
+from google.cloud import bigquery
+from google.cloud.bigquery_storage_v1.services.big_query_read import BigQueryReadClient
+
+from pla_dagster.contract.scalars import parse_duration
+from pla_dagster.contract.secrets import resolve
+from pla_dagster.contract.source_models import BigQueryConfig
+from pla_dagster.errors import InfrastructureError, InvalidError, PlaError
+from pla_dagster.sources.piece import Piece
+from pla_dagster.sources.tables import google_calls, windows
+from pla_dagster.sources.tables.bigquery_stream import Stream, stored_columns
+from pla_dagster.sources.tables.google_calls import ALIAS, Endpoint, identifier
+from pla_dagster.sources.tables.protocol import CursorKind, CursorValue, Window
+
+_MAX_STREAMS = 256
+# The client puts these into a URL as they stand, and `$` and `@` would select a partition or a time.
+_NAMES = {"project_id": r"[A-Za-z0-9.:-]+", "dataset_id": r"[A-Za-z0-9_]+", "table": r"[^/\\?#%`$@*.:]+"}
+_CURSORS: dict[str, tuple[str, pa.DataType]] = {
+    "TIMESTAMP": ("TIMESTAMP", pa.timestamp("us", "UTC")),
+    "DATETIME": ("DATETIME", pa.timestamp("us")),
+    "DATE": ("DATE", pa.date32()),
+    "INTEGER": ("INT64", pa.int64()),
+    "NUMERIC": ("NUMERIC", pa.decimal128(38, 9)),
+    "BIGNUMERIC": ("BIGNUMERIC", pa.decimal256(76, 38)),
+}
+"""By the name in a table's schema: the name in SQL, and the type."""
+
+
+@contextmanager
+def open_table(
+    name: str, config: BigQueryConfig, new_client: Callable[[str], Any] | None
+) -> Iterator["BigQueryReader"]:
+    parts = {key: resolve(getattr(config, key), key) for key in ("project_id", "dataset_id")} | {"table": config.table}
+    for key, part in parts.items():
+        if not re.fullmatch(_NAMES[key], part):
+            raise InvalidError(f"`{key}` must be one bare name, without a path, a wildcard or a decorator")
+    emulator = os.environ.get("BIGQUERY_STORAGE_EMULATOR_HOST")
+    if bool(emulator) != bool(os.environ.get("BIGQUERY_EMULATOR_HOST")):
+        raise InvalidError("set both BIGQUERY_EMULATOR_HOST and BIGQUERY_STORAGE_EMULATOR_HOST, or neither")
+    if new_client is None:
+        raise InvalidError("it is read with dagster-gcp's client, so only in a run that Dagster starts")
+    project, dataset, table = parts.values()
+    endpoint = Endpoint(emulator, int(parse_duration(config.timeout).total_seconds()))
+    with closing(new_client(project)) as client:
+        yield BigQueryReader(name, endpoint, client, bigquery.DatasetReference(project, dataset).table(table))
+
+
+class BigQueryReader:
+    stamp = None
+
+    def __init__(self, name: str, endpoint: Endpoint, client: Any, reference: bigquery.TableReference) -> None:
+        self.name, self._endpoint, self._client, self._reference = name, endpoint, client, reference
+        retry = bigquery.DEFAULT_RETRY.with_timeout(min(endpoint.timeout, google_calls.RETRY_SECONDS))
+        self._limits = {"retry": retry, "timeout": endpoint.timeout}
+        table = self._describe(reference)
+        self._location, self._moment = table.location, None
+        if table.table_type == "TABLE":
+            # From the service's clock: this machine's may be behind the last commit, or ahead of the service.
+            now: datetime = self._value("SELECT CURRENT_TIMESTAMP()")
+            self._moment = now.astimezone(UTC).replace(microsecond=now.microsecond // 1000 * 1000)
+        else:
+            # A view has no time travel. Only its stored result answers every question for the same moment.
+            job, _ = self._run(f"SELECT * FROM {self._sql_name}")
+            self._reference = job.destination
+            table = self._describe(job.destination)
+        self._types = {field.name: None if field.mode == "REPEATED" else field.field_type for field in table.schema}
+        self.headers = tuple(self._types)
+
+    def _describe(self, reference: bigquery.TableReference) -> Any:
+        try:
+            return self._client.get_table(reference, **self._limits)
+        except exceptions.NotFound:
+            raise InvalidError("the project has no such dataset, table or view") from None
+
+    @property
+    def _sql_name(self) -> str:
+        return identifier(self._reference.project, self._reference.dataset_id, self._reference.table_id)
+
+    def _run(self, sql: str) -> tuple[Any, Any]:
+        # The service stops a job that nobody waits for any longer.
+        config = bigquery.QueryJobConfig(job_timeout_ms=self._endpoint.timeout * 1000)
+        job = self._client.query(sql, config, location=self._location, job_retry=None, **self._limits)
+        try:
+            return job, job.result(job_retry=None, **self._limits)
+        except TimeoutError:
+            raise google_calls.no_answer(self._endpoint.timeout) from None
+
+    def _value(self, sql: str) -> Any:
+        ((value,),) = self._run(sql)[1]
+        return value
+
+    def cursor_kind(self, header: str) -> CursorKind | None:
+        cursor = _CURSORS.get(self._types[header] or "")
+        return windows.cursor_kind(cursor[1]) if cursor else None
+
+    def greatest(self, window: Window) -> CursorValue | None:
+        moment = f" FOR SYSTEM_TIME AS OF {_literal(self._moment, 'TIMESTAMP')}" if self._moment else ""
+        inside = self._condition(Window(window.column, window.low, window.high))
+        sql = f"SELECT MAX({identifier(window.column)}) FROM {self._sql_name} AS {ALIAS}{moment} WHERE {inside}"
+        value: CursorValue | int | None = self._value(sql)
+        return Decimal(value) if isinstance(value, int) else value
+
+    def pieces(self, headers: Sequence[str], window: Window | None) -> list[Piece]:
+        # To the service, no fields mean all of them.
+        options = {
+            "selected_fields": list(headers or self.headers[:1]),
+            "row_restriction": self._condition(window) if window else "",
+        }
+        wanted = {"table": self._reference.to_bqstorage(), "data_format": "ARROW", "read_options": options}
+        if self._moment:
+            wanted["table_modifiers"] = {"snapshot_time": self._moment}
+        request = {
+            "parent": f"projects/{self._client.project}",
+            "read_session": wanted,
+            "max_stream_count": _MAX_STREAMS,
+        }
+        with self._endpoint.connected(BigQueryReadClient) as line:
+            session = line.call(line.client.create_read_session, request)
+        schema = session.arrow_schema.serialized_schema
+        columns = stored_columns(schema, headers)
+        names = [stream.name for stream in session.streams] or [None]
+        streams = [Stream(self._endpoint, name, schema, columns) for name in names]
+        return [Piece(windows.piece_name(self.name, n, len(streams)), columns, s.read) for n, s in enumerate(streams)]
+
+    def _condition(self, window: Window) -> str:
+        """A read session binds no parameters. The values are numbers and dates, so their text holds no quote."""
+        name, datatype = _CURSORS[self._types[window.column] or ""]
+        return windows.condition(
+            windows.fitted(window, datatype), identifier(window.column), lambda value, _: _literal(value, name)
+        )
+
+
+def _literal(value: CursorValue, datatype: str) -> str:
+    return f"CAST('{format(value, 'f') if isinstance(value, Decimal) else windows.iso(value)}' AS {datatype})"
+
+
+def explain(error: Exception) -> PlaError | None:
+    cause = error.cause if isinstance(error, exceptions.RetryError) else error
+    if isinstance(cause, exceptions.GoogleAPICallError):
+        reasons = {each.get("reason") for each in cause.errors if isinstance(each, dict)}
+        # These come with the statuses of a refusal and of a bad request.
+        if reasons & {"quotaExceeded", "rateLimitExceeded", "jobRateLimitExceeded"}:
+            return InfrastructureError("a quota is used up; try later")
+        if reasons & {"timeout", "stopped", "jobBackendError", "jobInternalError"}:
+            return InfrastructureError("the query was stopped before it ended; try later, or raise `timeout`")
+        if reasons & {"responseTooLarge", "resourcesExceeded"}:
+            return InvalidError("the view is too large for one query's result; read a table instead")
+        if "invalidQuery" in reasons:
+            return InvalidError("the query failed; the project's job history in BigQuery says why")
+    return google_calls.explain(error, "the BigQuery roles dataViewer, jobUser and readSessionUser")
