@@ -74,6 +74,15 @@ def project(tmp_path, engine):
 
 
 @pytest.fixture
+def embedded(folder):
+    """Like `project`, for a test of what is decided outside the engine, which Spark would only make slow."""
+    from tests.support.invariants import check_invariants
+
+    yield folder
+    check_invariants(folder)
+
+
+@pytest.fixture
 def example(project):
     """A copy of the example company."""
     for name in ("contracts", "data"):

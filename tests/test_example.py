@@ -5,8 +5,6 @@ from collections import defaultdict
 from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 
-import pytest
-
 from tests.conftest import ROOT
 
 
@@ -32,7 +30,6 @@ def revenue_from_the_raw_files():
     return sorted((*key, total.quantize(Decimal("0.01"), ROUND_HALF_UP)) for key, total in totals.items())
 
 
-@pytest.mark.parity
 def test_gold_matches_a_total_computed_from_the_raw_files(example):
     assert example.problems() == []
     copper = example.run_all()["sales_transactions"]["copper"]

@@ -5,8 +5,6 @@ from decimal import Decimal
 
 import pytest
 
-pytestmark = pytest.mark.parity
-
 
 def test_northwind(project, shared):
     def source(name):

@@ -1,29 +1,31 @@
 """`pla sql` and `pla status`: an operator's look at the lake."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pla_dagster.cli.options import chosen_format, chosen_settings, shared_options
-from pla_dagster.cli.output import print_rows
-from pla_dagster.cli.terminal import say
+from pla_dagster.cli.output import print_arrow, print_report
+from pla_dagster.cli.terminal import result, say
+from pla_dagster.wording import shortened
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
+    from pla_dagster.contract.table import Table
     from pla_dagster.zones.status import Status
 
 _TABLES = ("bronze", "copper", "quarantine", "silver", "gold")
 _STATUS = ("contract", "verdict", "run_seq", "enforced_at", "version", *_TABLES, "pending_batches", "behind")
-
-
-def _values(column: "pa.ChunkedArray") -> list[object]:
-    try:
-        return list(column.to_pylist(maps_as_pydicts="lossy"))
-    except (OverflowError, ValueError):
-        # SQL has dates that Python has not, such as those after the year 9999.
-        return list(column.cast("string").to_pylist())
+_RUN = (
+    "run_seq",
+    "enforced_at",
+    "status",
+    "first_batch",
+    "last_batch",
+    "row_count",
+    "published_count",
+    "violation_count",
+)
 
 
 @click.command()
@@ -42,37 +44,80 @@ def sql(query: str) -> None:
     settings = chosen_settings()
     text = sys.stdin.read() if query == "-" else query
     found = run_query(settings, load_project(settings).tables, text, Engine(settings))
-    rows = list(zip(*map(_values, found.columns), strict=True))
-    print_rows(found.column_names, rows, chosen_format(), null="NULL")
+    print_arrow(found, chosen_format())
 
 
-def _status_row(status: "Status", as_json: bool) -> tuple[object, ...]:
-    counts = [status.rows.get(table) for table in _TABLES]
-    when: object = status.enforced_at
-    waiting: list[object] = [status.pending_batches, status.behind]
-    if not as_json:
-        when = status.enforced_at and f"{status.enforced_at.astimezone():%Y-%m-%d %H:%M %Z}"
-        waiting = [", ".join(map(str, items)) or None for items in (status.pending_batches, status.behind)]
-    return (status.name, status.verdict, status.run_seq, when, status.contract_version, *counts, *waiting)
+def _status_row(status: "Status") -> tuple[object, ...]:
+    verdict = (status.verdict, status.run_seq, status.enforced_at, status.contract_version)
+    return (
+        status.name,
+        *verdict,
+        *(status.rows.get(table) for table in _TABLES),
+        status.pending_batches,
+        status.behind,
+    )
+
+
+def _details(status: "Status", table: "Table", last: int) -> dict[str, Any]:
+    from pla_dagster.zones.cursors import shown_cursor
+
+    def state(number: int) -> str:
+        if number in status.pending_batches:
+            return "pending"
+        return "published" if number <= status.published_through else "superseded"
+
+    batches = [
+        {
+            "batch": batch.number,
+            "loaded_at": batch.loaded_at,
+            "kind": "backfill" if batch.backfill else "full" if batch.snapshot else "incremental",
+            "rows": batch.rows,
+            "cursor": shown_cursor(table, batch),
+            "files": shortened([file.name for file in batch.files], 3) or None,
+            "state": state(batch.number),
+        }
+        for batch in status.batches[-last:]
+    ]
+    runs = [{name: getattr(run, name) for name in _RUN} for run in status.runs[-last:]]
+    return {"cursor": status.cursor, "deletes": dict(status.deletes), "batches": batches, "runs": runs}
+
+
+def _print_details(name: str, details: dict[str, Any]) -> None:
+    deletes = ", ".join(f"{count:,} {status}" for status, count in sorted(details["deletes"].items()))
+    if facts := [
+        f"{title} of {name}: {it}" for title, it in (("Cursor", details["cursor"]), ("Deletes", deletes)) if it
+    ]:
+        result("\n".join(["", *facts]))
+    for title in ("batches", "runs"):
+        if rows := details[title]:
+            result(f"\nLast {title} of {name}")
+            print_report(list(rows[0]), [list(row.values()) for row in rows], "table")
 
 
 @click.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--last", type=click.IntRange(min=1), default=10, help="How many batches and runs to show. Default: 10.")
 @shared_options
-def status(names: tuple[str, ...]) -> None:
-    """Show each contract's last verdict, its row counts and the work that waits."""
+def status(names: tuple[str, ...], last: int) -> None:
+    """Show each contract's last verdict, its row counts and the work that waits.
+
+    For a named contract, also its cursor, its deletes, and its last batches and runs.
+    """
     from pla_dagster.contract.project import load_project
     from pla_dagster.zones.status import table_status
 
     settings, output_format = chosen_settings(), chosen_format()
     project = load_project(settings, names)
-    rows = [
-        _status_row(table_status(settings, table), output_format == "json")
-        for table in project.tables.values()
-        if not names or table.name in names
-    ]
+    found = {
+        name: table_status(settings, table) for name, table in project.tables.items() if not names or name in names
+    }
+    details = {name: _details(each, project.tables[name], last) for name, each in found.items() if names}
+    extra = ("cursor", "deletes", "batches", "runs") if names and output_format == "json" else ()
+    rows = [(*_status_row(each), *(details[name][key] for key in extra)) for name, each in found.items()]
     for contract in project.invalid:
         if not names or contract.name in names:
             say(f"{contract.file} is invalid; `pla validate` says why")
-            rows.append((contract.name, "INVALID", *[None] * (len(_STATUS) - 2)))
-    print_rows(_STATUS, sorted(rows, key=lambda row: str(row[0])), output_format)
+            rows.append((contract.name, "INVALID", *[None] * (len(_STATUS) + len(extra) - 2)))
+    print_report((*_STATUS, *extra), sorted(rows, key=lambda row: str(row[0])), output_format)
+    for name in details if output_format == "table" else ():
+        _print_details(name, details[name])

@@ -5,7 +5,10 @@ import sys
 
 import click
 
+from pla_dagster.cli.deletes import deletes
+from pla_dagster.cli.erase import erase
 from pla_dagster.cli.look import sql, status
+from pla_dagster.cli.maintain import maintain
 from pla_dagster.cli.options import shared_options
 from pla_dagster.cli.run import run
 from pla_dagster.cli.terminal import progress_on_stderr, say
@@ -39,7 +42,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[validate, run, sql, status],
+    commands=[validate, run, sql, status, deletes, erase, maintain],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 done, 1 data broke a contract, 2 invalid contract or usage, 3 infrastructure.",
 )

@@ -1,12 +1,17 @@
 """The options that every command takes, before or after its name."""
 
+import getpass
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from pla_dagster.errors import InvalidError
+
 if TYPE_CHECKING:
+    from pla_dagster.contract.project import Project
     from pla_dagster.contract.settings import Settings
+    from pla_dagster.contract.table import Table
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
 _SETTINGS = {
@@ -42,3 +47,23 @@ def chosen_settings() -> "Settings":
 
 def chosen_format() -> str:
     return str(click.get_current_context().meta.get("pla.format", "table"))
+
+
+def valid_table(project: "Project", name: str) -> "Table":
+    from pla_dagster.contract.names import did_you_mean
+
+    if errors := [str(error) for contract in project.invalid if contract.name == name for error in contract.errors]:
+        raise InvalidError("\n".join(errors))
+    if name not in project.tables:
+        raise InvalidError(f"no contract named '{name}'{did_you_mean(name, project.tables)}")
+    return project.tables[name]
+
+
+def _operator(_context: click.Context, _parameter: click.Parameter, value: str | None) -> str:
+    try:
+        return (value or "").strip() or getpass.getuser()
+    except (KeyError, OSError):
+        raise click.UsageError("this process has no user name, so say who you are with --by") from None
+
+
+by_option = click.option("--by", metavar="NAME", callback=_operator, help="Who is recorded. Default: your login.")

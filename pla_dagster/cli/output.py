@@ -4,10 +4,14 @@ import json
 import math
 import unicodedata
 from collections.abc import Sequence
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from pla_dagster.cli.terminal import printable, result
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Rows = Sequence[Sequence[object]]
 
@@ -72,3 +76,27 @@ def print_rows(headers: Sequence[str], rows: Rows, output_format: str, null: str
     else:
         columns = [_column(header, [row[index] for row in rows], null) for index, header in enumerate(headers)]
         result("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))
+
+
+def print_report(headers: Sequence[str], rows: Rows, output_format: str) -> None:
+    """For pla's own records, not for data: a person reads their times to the minute, and in the local zone."""
+
+    def readable(value: object) -> object:
+        if isinstance(value, dict):
+            return ", ".join(f"{key}={_text(item)}" for key, item in value.items()) or None
+        if isinstance(value, list | tuple):
+            return ", ".join(map(str, value)) or None
+        return f"{value.astimezone():%Y-%m-%d %H:%M %Z}" if isinstance(value, datetime) else value
+
+    print_rows(headers, rows if output_format == "json" else [list(map(readable, row)) for row in rows], output_format)
+
+
+def print_arrow(table: "pa.Table", output_format: str) -> None:
+    def values(column: "pa.ChunkedArray") -> list[object]:
+        try:
+            return list(column.to_pylist(maps_as_pydicts="lossy"))
+        except (OverflowError, ValueError):
+            # SQL has dates that Python has not, such as those after the year 9999.
+            return list(column.cast("string").to_pylist())
+
+    print_rows(table.column_names, list(zip(*map(values, table.columns), strict=True)), output_format, null="NULL")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pla_dagster.cli.summary import Line
     from pla_dagster.contract.project import Project
     from pla_dagster.contract.table import TableRef
-    from pla_dagster.zones.protocol import Report
+    from pla_dagster.zones.protocol import LoadOptions, Report
 
 
 def _progress(outcome: "Report | Exception") -> list[str]:
@@ -30,7 +30,7 @@ def _progress(outcome: "Report | Exception") -> list[str]:
     return [*message.splitlines(), *(f"warning: {warning}" for warning in outcome.warnings)]
 
 
-def _materialize(project: "Project", refs: "Sequence[TableRef]") -> tuple[list["Line"], int]:
+def _materialize(project: "Project", refs: "Sequence[TableRef]", options: "LoadOptions") -> tuple[list["Line"], int]:
     from pla_dagster.cli.summary import exit_status, line
     from pla_dagster.orchestration.materialize import materialize
 
@@ -45,7 +45,7 @@ def _materialize(project: "Project", refs: "Sequence[TableRef]") -> tuple[list["
         first, *rest = _progress(outcome) or [""]
         say("\n    ".join([f"{ref!s:{width}}  {'(retry) ' if is_retry else ''}{first}", *rest]))
 
-    succeeded = materialize(project, refs, observe)
+    succeeded = materialize(project, refs, options, observe)
     worst = max((exit_status(step) for zones in steps.values() for step in zones.values()), default=0)
     if not succeeded and not worst:
         say("error: Dagster could not record a step; the run in its UI says why")
@@ -65,16 +65,23 @@ def _select(project: "Project", names: Collection[str]) -> tuple[list["TableRef"
 
 @click.command()
 @click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--rebuild", is_flag=True, help="Replay Bronze into the other zones, without reading the source.")
+@click.option("--from", "start", metavar="CURSOR", help="Backfill: read the source again from this cursor on.")
+@click.option("--to", "end", metavar="CURSOR", help="Backfill: up to and including this cursor.")
+@click.option("--allow-shrink", is_flag=True, help="Publish a full load that is over `max_shrink` smaller.")
 @shared_options
-def run(names: tuple[str, ...]) -> None:
+def run(names: tuple[str, ...], rebuild: bool, start: str | None, end: str | None, allow_shrink: bool) -> None:
     """Materialize the named contracts, or all of them.
 
     The Gold tables that read them follow. A paused contract runs only when it is named.
     """
     from pla_dagster.cli.summary import Line
     from pla_dagster.contract.project import load_project
+    from pla_dagster.zones.protocol import LoadOptions
 
-    settings = chosen_settings()
+    settings, options = chosen_settings(), LoadOptions(rebuild, start, end, allow_shrink)
+    if not names and (options.is_backfill or allow_shrink):
+        raise InvalidError("--from, --to and --allow-shrink need the name of the contract that they are meant for")
     project = load_project(settings, names)
     for contract in project.invalid:
         say("\n".join(map(str, contract.errors)))
@@ -87,7 +94,7 @@ def run(names: tuple[str, ...]) -> None:
         contracts = counted(len({ref.name for ref in refs}), "contract")
         # What follows a Spark Connect address may be a token.
         say(f"Running {contracts} in {settings.env} on the {settings.engine.partition(';')[0]} engine")
-        lines, status = _materialize(project, refs)
+        lines, status = _materialize(project, refs, options)
     elif not project.tables and not project.invalid:
         say(f"{settings.project} has no contract; each is a file contracts/tables/<domain>/<name>.yaml")
     lines += [Line(contract.name, "invalid") for contract in project.invalid]

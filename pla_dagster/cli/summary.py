@@ -11,7 +11,7 @@ Steps = Mapping[str, Report | Exception]
 
 
 class Line(NamedTuple):
-    """read = published + quarantined + superseded + withheld, from Bronze to Silver."""
+    """read = published + quarantined + superseded + deleted + withheld, from Bronze to Silver."""
 
     contract: str
     status: str
@@ -19,6 +19,7 @@ class Line(NamedTuple):
     published: int | None = None
     quarantined: int | None = None
     superseded: int | None = None
+    deleted: int | None = None
     withheld: int | None = None
     gold_rows: int | None = None
     seconds: float | None = None
@@ -43,7 +44,7 @@ def _status(steps: Steps) -> str:
 
 def _rows(reports: Mapping[str, Report]) -> Accounting:
     """Each zone hands rows to the next. What one takes beyond that was left for it by an earlier run."""
-    read = quarantined = superseded = withheld = handed_on = 0
+    read = quarantined = superseded = deleted = withheld = handed_on = 0
     for zone in ("bronze", "copper", "silver"):
         report = reports.get(zone)
         rows = report.accounting if report else Accounting()
@@ -52,15 +53,16 @@ def _rows(reports: Mapping[str, Report]) -> Accounting:
             continue
         read += max(rows.read - handed_on, 0)
         quarantined += rows.quarantined
-        superseded += rows.superseded + rows.deleted + max(handed_on - rows.read, 0)
+        superseded += rows.superseded + max(handed_on - rows.read, 0)
+        deleted += rows.deleted
         withheld += rows.withheld
         handed_on = rows.published
-    return Accounting(read, handed_on, quarantined, superseded, withheld=withheld)
+    return Accounting(read, handed_on, quarantined, superseded, deleted, withheld)
 
 
 def line(name: str, steps: Steps, seconds: float) -> Line:
     reports = {zone: step for zone, step in steps.items() if isinstance(step, Report)}
     rows = _rows(reports)
-    counts = (rows.read, rows.published, rows.quarantined, rows.superseded, rows.withheld)
+    counts = (rows.read, rows.published, rows.quarantined, rows.superseded, rows.deleted, rows.withheld)
     gold_rows = reports["gold"].row_count if "gold" in reports else None
     return Line(name, _status(steps), *counts, gold_rows, round(seconds, 1))

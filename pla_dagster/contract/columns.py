@@ -16,11 +16,18 @@ TECHNICAL_COLUMNS = (
     Column("_file", "string", description="The file or part that the row came from."),
     Column("_loaded_at", "timestamp", description="When the batch was loaded."),
 )
+VALIDITY_COLUMNS = (
+    Column("_valid_from", "timestamp", description="When this version began."),
+    Column("_valid_to", "timestamp", description="When it ended; null for the current one."),
+    Column("_is_current", "boolean", description="Whether Silver shows it now."),
+    Column("_deleted", "boolean", description="Whether a delete ended it, and not a newer version."),
+)
 
 
 def technical_columns(zone: str) -> tuple[Column, ...]:
     run_seq = Column("_run_seq", "bigint", description="The verdict that published the row.")
-    return {"copper": (*TECHNICAL_COLUMNS, run_seq), "silver": TECHNICAL_COLUMNS}.get(zone, ())
+    own = {"copper": (run_seq,), "silver": (), "history": VALIDITY_COLUMNS}
+    return (*TECHNICAL_COLUMNS, *own[zone]) if zone in own else ()
 
 
 def copper_columns(table: Table) -> tuple[Column, ...]:

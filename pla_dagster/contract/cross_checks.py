@@ -50,13 +50,15 @@ def check_claims(contracts: Sequence[Loaded], names: Collection[str]) -> None:
             loaded.report(Finding(at, f"{claim} is also claimed by {where}"))
 
 
-def _check_inputs(loaded: Loaded, table: Table, names: Collection[str]) -> None:
+def _check_inputs(loaded: Loaded, table: Table, names: Collection[str], no_history: Collection[str]) -> None:
     for ref in table.gold_inputs:
         if ref.zone in ("bronze", "quarantine"):
             loaded.report(Finding(GOLD_SQL, f"sql: {ref} is unchecked data; Gold reads copper, silver or gold"))
         elif ref.zone not in _READABLE or ref.stored.name not in names:
             hint = did_you_mean(str(ref), [f"{zone}.{name}" for zone in _READABLE for name in names])
             loaded.report(Finding(GOLD_SQL, f"sql: unknown table {ref}{hint}"))
+        elif ref.target.zone == "history" and ref.stored.name in no_history:
+            loaded.report(Finding(GOLD_SQL, f"sql: {ref} needs `silver.history: true` in {ref.stored.name}"))
     if not table.gold_inputs:
         loaded.report(Finding(GOLD_SQL, f"sql: the query reads no table; this contract's is silver.{table.name}"))
 
@@ -86,7 +88,8 @@ def _sql_columns(loaded: Loaded, table: Table, sql: str, known: Columns) -> tupl
         return None
     named = technical_columns_in(sql)
     schemas = {
-        ref: visible_to_sql([*known[ref.stored], *technical_columns(ref.zone)], named) for ref in table.gold_inputs
+        ref: visible_to_sql([*known[ref.stored], *technical_columns(ref.target.zone)], named)
+        for ref in table.gold_inputs
     }
     try:
         columns = output_columns(sql, schemas)
@@ -106,11 +109,12 @@ def trace_columns(contracts: Sequence[Loaded], names: Collection[str]) -> Column
     """The columns of every table that can be known, reporting Gold SQL that does not fit them."""
     tables = {loaded.name: (loaded, loaded.table) for loaded in contracts if loaded.table}
     known: Columns = {}
+    no_history = {name for name, (_, table) in tables.items() if not table.history}
     for name, (loaded, table) in tables.items():
         if not loaded.errors:
             known[TableRef("copper", name)] = copper_columns(table)
             known[TableRef("silver", name)] = silver_columns(table)
-        _check_inputs(loaded, table, names)
+        _check_inputs(loaded, table, names, no_history)
     for name in _gold_order(tables):
         loaded, table = tables[name]
         if table.gold_sql:

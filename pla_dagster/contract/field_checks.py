@@ -73,14 +73,14 @@ def _check_field(field: CopperField, at: KeyPath) -> Iterator[Finding]:
 
 def check_fields(fields: Sequence[CopperField], at: KeyPath) -> Iterator[Finding]:
     seen: set[str] = set()
-    protected = {(f.source_name or f.field).lower(): f for f in fields if f.classification in PROTECTED}
+    protected = [field for field in fields if field.classification in PROTECTED]
     for index, field in enumerate(fields):
         if field.field.lower() in seen:
             yield Finding((*at, index, "field"), f"the field '{field.field}' is declared twice")
         seen.add(field.field.lower())
         yield from _check_field(field, (*at, index))
         if field.classification not in PROTECTED and protected:
-            yield from _check_exposure(field, list(protected.values()), (*at, index))
+            yield from _check_exposure(field, protected, (*at, index))
     if fields and all(field.classification == "restricted" for field in fields):
         yield Finding(at, "every field is restricted, so there is nothing to publish")
 
@@ -88,11 +88,13 @@ def check_fields(fields: Sequence[CopperField], at: KeyPath) -> Iterator[Finding
 def _check_exposure(field: CopperField, protected: Sequence[CopperField], at: KeyPath) -> Iterator[Finding]:
     """A second field over the same source column, or over the JSON around it, would publish it in the clear."""
 
-    def path(of: CopperField) -> list[str]:
-        return [match_key(step) for step in (of.source_name or of.field).split(".")]
+    def paths(of: CopperField) -> list[list[str]]:
+        return [[match_key(step) for step in name.split(".")] for name in of.source_name or [of.field]]
+
+    def overlap(mine: list[str], theirs: list[str]) -> bool:
+        return all(a == b for a, b in zip(mine, theirs, strict=False)) or "".join(mine) == "".join(theirs)
 
     for other in protected:
-        overlaps = all(mine == theirs for mine, theirs in zip(path(field), path(other), strict=False))
-        if overlaps or "".join(path(field)) == "".join(path(other)):
+        if any(overlap(mine, theirs) for mine in paths(field) for theirs in paths(other)):
             message = f"'{field.field}' reads the source column of '{other.field}', which is {other.classification}"
             yield Finding(at, f"{message}; classify both, or neither is protected")

@@ -12,9 +12,11 @@ from pla_dagster.contract.scalars import (
     DataType,
     DeliveryTime,
     Duration,
+    Lookback,
     Pattern,
     Rounding,
     RowLimit,
+    SourceNames,
     SqlName,
     Text,
     TimeZone,
@@ -72,7 +74,8 @@ class BronzeDestination(Destination):
 
 class Filter(Model):
     column: Text
-    lookback: Duration | None = None
+    lookback: Lookback | None = None
+    """A duration, or a count for a cursor that is a number."""
 
 
 class Bronze(Model):
@@ -84,7 +87,7 @@ class Bronze(Model):
 class CopperField(Model):
     field: ColumnName
     type: DataType
-    source_name: str | None = None
+    source_name: SourceNames = ()
     description: str | None = None
     nullable: bool | None = None
     optional: bool = False
@@ -108,6 +111,7 @@ class Terms(Model):
     tolerance: RowLimit = "0"
     min_rows: NonNegativeInt = 0
     allow_empty: bool = False
+    max_shrink: RowLimit = "50%"
     columns: tuple[CopperField, ...] = Field(default=(), alias="schema")
 
 
@@ -163,11 +167,14 @@ class Deletes(Model):
     column: Text | None = None
     values: tuple[str, ...] = ()
     max_share: RowLimit | None = None
+    approval: Literal["automatic", "operator"] = "automatic"
+    grace_period: Duration | None = None
 
 
 class Silver(Model):
     schema_config: SchemaConfig = SchemaConfig()
     deletes: Deletes | None = None
+    history: bool = False
     destination: Destination = Destination()
     streaming: Streaming | None = None
 
@@ -197,5 +204,12 @@ class Environment(Model):
     spark_config: dict[str, str] = Field(default_factory=dict)
 
 
+class Upkeep(Model):
+    retention: Duration = "7d"
+    schedule: Cron = "0 2 * * *"
+    timezone: TimeZone = "UTC"
+
+
 class Platform(Model):
+    upkeep: Upkeep = Upkeep()
     environments: dict[str, Environment] = Field(default_factory=dict)

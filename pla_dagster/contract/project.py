@@ -17,7 +17,7 @@ from pla_dagster.contract.loader import (
 from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.problems import Problem
 from pla_dagster.contract.settings import PLATFORM_FILE, Settings
-from pla_dagster.contract.table import CURRENT_SUFFIX, Table
+from pla_dagster.contract.table import Table
 from pla_dagster.errors import InvalidError
 
 
@@ -69,7 +69,7 @@ def _mentions(settings: Settings, files: Sequence[str]) -> dict[str, set[str]]:
         except OSError:
             text = ""
         found = table_name.findall(text) if "sql" in text else []
-        mentions[file] = {name.removesuffix(CURRENT_SUFFIX) for name in found}
+        mentions[file] = {name.partition("__")[0] for name in found}
     return mentions
 
 

@@ -1,14 +1,12 @@
 """Turns one contract as written into a Table."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from pla_dagster.contract.models import Boundary, Contract, CopperField, Deletes, Terms, Workflow
-from pla_dagster.contract.names import did_you_mean
+from pla_dagster.contract.change_checks import resolve_cursor, resolve_deletes
+from pla_dagster.contract.models import Boundary, Contract, CopperField, Terms, Workflow
 from pla_dagster.contract.problems import Finding, KeyPath
-from pla_dagster.contract.scalars import PROTECTED
-from pla_dagster.contract.silver_columns import SCHEMA_CONFIG, SilverResolver, fields_from_silver, find_field
+from pla_dagster.contract.silver_columns import SCHEMA_CONFIG, SilverResolver, fields_from_silver
 from pla_dagster.contract.table import BRONZE_LOAD_DATE, Field, Schedule, Table, TableRef
 
 GOLD_SQL: KeyPath = ("ingestion", "gold", "sql")
@@ -26,7 +24,8 @@ def _field(written: CopperField) -> Field:
     same = written.model_dump(exclude={"field", "source_name", "nullable", *_LIST_KEYS})
     return Field(
         name=written.field,
-        source_name=written.field if written.source_name is None else written.source_name,
+        source_name=written.source_name[0] if written.source_name else written.field,
+        former_names=written.source_name[1:],
         nullable=written.nullable is not False,
         checked_against=tuple(key for key in _LIST_KEYS if getattr(written, key)),
         **same,
@@ -61,21 +60,6 @@ def _gold_inputs(name: str, sql: str | None, findings: list[Finding]) -> tuple[T
     return (TableRef("silver", name),)
 
 
-def _check_deletes(deletes: Deletes, fields: Sequence[Field]) -> Iterator[Finding]:
-    at = ("ingestion", "silver", "deletes")
-    if not any(field.primary_key for field in fields):
-        yield Finding(at, "deletes are found by key, but no column is `primary_key`")
-    if (deletes.detect == "flag") != bool(deletes.column) or bool(deletes.column) != bool(deletes.values):
-        yield Finding(at, "`detect: flag`, `column` and `values` go together")
-    elif deletes.column:
-        flag = find_field(fields, deletes.column)
-        if flag is None:
-            hint = did_you_mean(deletes.column, [field.name for field in fields])
-            yield Finding((*at, "column"), f"'{deletes.column}' is not a field of Copper{hint}")
-        elif flag.classification in PROTECTED:
-            yield Finding((*at, "column"), f"'{flag.name}' is {flag.classification}, so it cannot be the delete flag")
-
-
 def _declared_fields(contract: Contract, terms: Terms, findings: list[Finding]) -> list[Field]:
     if terms.columns:
         return [_field(written) for written in terms.columns]
@@ -103,8 +87,8 @@ def resolve(contract: Contract, file: str, env: str, boundary: NamedBoundary | N
     order_by = silver.order_by(zones.bronze.filter)
     keys = {column.source for column in silver.columns if column.primary_key}
     fields = [replace(f, primary_key=True, nullable=False, optional=False) if f.name in keys else f for f in fields]
-    if zones.silver.deletes:
-        findings.extend(_check_deletes(zones.silver.deletes, fields))
+    cursor = resolve_cursor(zones.bronze, fields, silver.columns, findings)
+    deletes = resolve_deletes(zones.silver, fields, findings)
     bronze = zones.bronze.destination
     bronze_partitions = tuple(set(bronze.unity.partition_by)) if bronze.unity else ()
     return Table(
@@ -121,6 +105,7 @@ def resolve(contract: Contract, file: str, env: str, boundary: NamedBoundary | N
         incremental=metadata.ingestion_mode == "incremental",
         source=zones.bronze.source.get(env),
         filter=zones.bronze.filter,
+        cursor=cursor,
         bronze_load_date=BRONZE_LOAD_DATE in (*bronze_partitions, *bronze.destination_columns_schema),
         bronze_partitions=bronze_partitions,
         destinations={
@@ -137,11 +122,13 @@ def resolve(contract: Contract, file: str, env: str, boundary: NamedBoundary | N
         tolerance=terms.tolerance,
         min_rows=terms.min_rows,
         allow_empty=terms.allow_empty,
+        max_shrink=terms.max_shrink,
         fields=tuple(fields),
         silver=tuple(silver.columns),
         order_by=order_by,
         partitions=partitions,
-        deletes=zones.silver.deletes,
+        deletes=deletes,
+        history=zones.silver.history,
         gold_sql=zones.gold.sql,
         gold_description=zones.gold.description,
         gold_inputs=_gold_inputs(path.stem, zones.gold.sql, findings),

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Annotated, Literal, get_args
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, StringConstraints
 
 from pla_dagster.contract.datatypes import canonical_type
 from pla_dagster.contract.date_formats import date_layout
@@ -104,6 +104,11 @@ def _checked(check: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(keep)
 
 
+def _check_lookback(text: str) -> None:
+    if not re.fullmatch("[0-9]{1,18}", text):
+        parse_duration(text)
+
+
 def _delimiter(text: str) -> str:
     character = "\t" if text in ("tab", r"\t") else text
     if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
@@ -113,10 +118,12 @@ def _delimiter(text: str) -> str:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 ColumnName = Annotated[str, _checked(_check_identifier)]
+SourceNames = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 SqlName = Annotated[str, _checked(_matching(r"[A-Za-z][A-Za-z0-9_]{0,127}", "a name of letters, digits and '_'"))]
 DataType = Annotated[str, AfterValidator(lambda text: canonical_type(text))]
 Version = Annotated[str, _checked(_matching(r"[0-9]+\.[0-9]+\.[0-9]+", "a version like 1.0.0"))]
 Duration = Annotated[str, _checked(parse_duration)]
+Lookback = Annotated[str, _checked(_check_lookback)]
 RowLimit = Annotated[str, _checked(lambda text: allowed_rows(text, 0))]
 Cron = Annotated[Text, _checked(_check_cron)]
 TimeZone = Annotated[str, _checked(_check_timezone)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pla_dagster.contract.document import read_document
-from pla_dagster.contract.models import Environment, Platform
+from pla_dagster.contract.models import Environment, Platform, Upkeep
 from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.problems import Finding
 from pla_dagster.contract.structure import parse
@@ -27,6 +27,7 @@ class Settings:
     lake: str
     environments: tuple[str, ...] = _ENVIRONMENTS
     spark_config: Mapping[str, str] = field(default_factory=dict, repr=False)
+    upkeep: Upkeep = field(default_factory=Upkeep)
 
 
 def _engine_error(engine: str) -> str | None:
@@ -55,7 +56,8 @@ def load_settings(
     root = Path(project or os.environ.get("PLA_PROJECT") or ".").expanduser().resolve()
     if not (root / "contracts").is_dir():
         raise InvalidError(f"{root} has no contracts/ folder; go to the project, or pass --project or PLA_PROJECT")
-    declared = _read_platform(root).environments
+    platform = _read_platform(root)
+    declared = platform.environments
     environments = tuple(dict.fromkeys([*_ENVIRONMENTS, *declared]))
     env = env or os.environ.get("PLA_ENV") or "dev"
     if env not in environments:
@@ -68,4 +70,4 @@ def load_settings(
     lake = given or defaults.lake or f".lake/{env}"
     if "://" not in lake:
         lake = str(((Path.cwd() if given else root) / Path(lake).expanduser()).resolve())
-    return Settings(root, env, engine, lake, environments, defaults.spark_config)
+    return Settings(root, env, engine, lake, environments, defaults.spark_config, platform.upkeep)

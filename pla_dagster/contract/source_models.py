@@ -65,6 +65,8 @@ class XlsxConfig(GridConfig):
 class TableConfig(Model):
     timezone: TimeZone = "UTC"
     """Of the timestamps that have none. Copper applies it."""
+    date_format: DateFormat | None = None
+    """Of the dates that the table keeps as text. Copper applies it."""
     timeout: Timeout = "5min"
     """How long to wait for one answer of the source, not for a whole load."""
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from pla_dagster.contract.models import Deletes, Destination, Filter
 from pla_dagster.contract.scalars import SENSITIVITY, Classification, Rounding
-from pla_dagster.contract.source_models import FileSource, Source, Spelling
+from pla_dagster.contract.source_models import FileSource, Source, Spelling, TableSource
 
 Zone = Literal["bronze", "copper", "silver", "gold"]
 ZONES: tuple[Zone, ...] = get_args(Zone)
@@ -16,6 +16,8 @@ SILVER_LOAD_DATE = "CuratedDt"
 BRONZE_LOAD_DATE = "dt_ingestion"
 CURRENT_SUFFIX = "__current"
 """`copper.<name>__current` is the view of Copper's current rows."""
+HISTORY_SUFFIX = "__history"
+"""`silver.<name>__history` is every version of Silver's rows."""
 
 
 class TableRef(NamedTuple):
@@ -27,8 +29,14 @@ class TableRef(NamedTuple):
 
     @property
     def stored(self) -> "TableRef":
-        """The table behind a view."""
-        return TableRef(self.zone, self.name.removesuffix(CURRENT_SUFFIX)) if self.zone == "copper" else self
+        """The asset that it belongs to."""
+        suffix = {"copper": CURRENT_SUFFIX, "silver": HISTORY_SUFFIX}.get(self.zone, "")
+        return TableRef(self.zone, self.name.removesuffix(suffix))
+
+    @property
+    def target(self) -> "TableRef":
+        """The Delta table that holds its rows, as the commit record names it."""
+        return TableRef("history", self.stored.name) if self.zone == "silver" and self != self.stored else self.stored
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,8 @@ class Field:
     rounding: Rounding | None = None
     checked_against: tuple[str, ...] = ()
     """Which of the `…_validated` keys are set."""
+    former_names: tuple[str, ...] = ()
+    """Tried in turn where the source has no `source_name`."""
     description: str | None = None
 
     @property
@@ -108,6 +118,8 @@ class Table:
     source: Source | None
     """None where the contract has no source in the current environment."""
     filter: Filter | None
+    cursor: str | None
+    """The field behind `filter.column`."""
     bronze_load_date: bool
     bronze_partitions: tuple[str, ...]
     destinations: Mapping[Zone, Destination]
@@ -119,6 +131,7 @@ class Table:
     tolerance: str
     min_rows: int
     allow_empty: bool
+    max_shrink: str
     fields: tuple[Field, ...]
     silver: tuple[SilverField, ...]
     """Technical ones (`_order_…`) keep an `order_by` field that Silver does not show."""
@@ -126,6 +139,8 @@ class Table:
     """Names in `silver`."""
     partitions: tuple[str, ...]
     deletes: Deletes | None
+    """Its `column` is the name of a field."""
+    history: bool
     gold_sql: str | None
     gold_description: str | None
     gold_inputs: tuple[TableRef, ...]
@@ -140,8 +155,27 @@ class Table:
     def copper_fields(self) -> tuple[Field, ...]:
         return tuple(field for field in self.fields if field.classification != "restricted")
 
+    def field_named(self, name: str) -> Field:
+        return next(field for field in self.fields if field.name == name)
+
+    @property
+    def reads_a_table(self) -> bool:
+        return isinstance(self.source, TableSource)
+
+    @property
+    def reconciles(self) -> bool:
+        return self.deletes is not None and self.deletes.detect == "reconcile"
+
+    @property
+    def lists_keys(self) -> bool:
+        """Whether a load asks the source for its keys. Files and full loads show theirs by what they hold."""
+        return self.reconciles and self.incremental and self.reads_a_table
+
     @property
     def spelling(self) -> Spelling:
+        if isinstance(self.source, TableSource):
+            own = self.source.dynamic_configs
+            return Spelling(decimal=".", thousands="", timezone=own.timezone, date_format=own.date_format)
         if not isinstance(self.source, FileSource):
             return Spelling()
         config = self.source.dynamic_configs
@@ -150,16 +184,22 @@ class Table:
     def data_hash(self, zone: Zone) -> str:
         """A digest of all that decides the zone's rows. Descriptions, owners and schedules are not in it."""
         content: object
-        if zone == "bronze":
+        flag = [self.deletes.column, self.deletes.values] if self.deletes and self.deletes.column else []
+        if zone == "bronze" and isinstance(self.source, TableSource):
+            # Not where the server is or how to log in, which change while the table stays the same.
+            place = self.source.dynamic_configs.model_dump(include={"table", "path", "dataset_id", "database_id"})
+            content = [self.source.format, place, self.cursor, sorted(field.source_name for field in self.fields)]
+        elif zone == "bronze":
             unread = {"dynamic_configs": {"path", *Spelling.model_fields}}
             content = self.source and self.source.model_dump(exclude=unread, exclude_defaults=True)
         elif zone == "copper":
             # `order_by` decides which rows are current, and so whether `unique` holds.
             order = self.order_by if any(field.unique for field in self.fields) else ()
             spelling = self.spelling.model_dump(exclude_defaults=True)
-            content = [self.incremental, _essence(self.fields), spelling, self.min_rows, self.allow_empty, order]
+            content = [self.incremental, _essence(self.fields), spelling, self.min_rows, self.allow_empty, order, *flag]
         elif zone == "silver":
-            content = [_essence(self.silver), self.order_by, self.partitions]
+            content = [_essence(self.silver), self.order_by, self.partitions, *flag]
+            content += ["reconcile"] * self.reconciles + ["history"] * self.history
         else:
             content = self.gold_sql
         return digest(content)

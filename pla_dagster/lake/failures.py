@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from pla_dagster.errors import InfrastructureError, InvalidError, PlaError, ViolationError
+from pla_dagster.storage import causes
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -50,6 +51,8 @@ def classify(error: BaseException) -> PlaError:
         return error
     if carried := _CARRIED.search(str(error)):
         return _KINDS[int(carried[1])](base64.b64decode(carried[2]).decode())
+    if cause := causes.of_error(error):
+        return InfrastructureError(cause)
     if isinstance(error, OSError) and error.strerror:
         return InfrastructureError(f"{error.filename or 'the lake'}: {error.strerror}")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "pla_dagster" in frame.filename]

@@ -44,6 +44,10 @@ class Lake:
     def commit_record(self, name: str) -> str:
         return self.private(f"commits/{name}")
 
+    def label(self, location: str) -> str:
+        """For a table, the name that SQL knows it by."""
+        return location.removeprefix(f"{self.root}/").replace("/", ".")
+
     def files(self, location: str) -> list[str]:
         """Every file under a folder, at any depth, hidden ones too."""
         if is_gcs(location):

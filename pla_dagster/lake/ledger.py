@@ -4,15 +4,18 @@ from datetime import datetime
 
 import pyarrow as pa
 from deltalake import DeltaTable
+from deltalake.exceptions import CommitFailedError
 
-from pla_dagster.lake import delta
+from pla_dagster.lake import delta, quoting
 from pla_dagster.lake.layout import LEDGER, Lake
 from pla_dagster.lake.locks import locked
-from pla_dagster.lake.record import Record
+from pla_dagster.lake.record import Commit, Record
 from pla_dagster.lake.schemas import from_arrow
 
 VERDICT = "verdict"
 """The target of the commit record's notes whose `ledger` detail is a row of this table."""
+_PINNED = ("bronze", "copper", "quarantine")
+_ATTEMPTS = 20
 SCHEMA = pa.schema(
     [
         ("run_seq", pa.int64()),
@@ -23,7 +26,7 @@ SCHEMA = pa.schema(
             for name in ("row", "violation", "published", "superseded", "deleted", "withheld")
         ),
         *((name, pa.int64()) for name in ("first_batch", "last_batch")),
-        *((f"{name}_version", pa.int64()) for name in ("bronze", "copper", "quarantine")),
+        *((f"{name}_version", pa.int64()) for name in _PINNED),
         ("data_hash", pa.string()),
     ]
 )
@@ -51,3 +54,36 @@ def catch_up(lake: Lake, name: str, record: Record) -> int:
         last = record.of(VERDICT)[-1].detail["ledger"]["run_seq"]
         delta.append_rows(ledger, pa.Table.from_pylist(missing, SCHEMA), marker=(name, last))
     return last
+
+
+def _last_pass(record: Record) -> Commit | None:
+    return next((c for c in reversed(record.of(VERDICT)) if c.detail["ledger"]["status"] == "PASSED"), None)
+
+
+def pinned_versions(record: Record) -> dict[str, int]:
+    """By zone, what the last PASSED row names: the version of its verdict, or the one that a purge left instead."""
+    passed, pinned = _last_pass(record), {}
+    for zone in _PINNED if passed else ():
+        assert passed is not None
+        later = [c for c in record.of(zone) if c.seq > passed.seq and c.action in ("purge", "drop")]
+        version = later[-1].version if later else passed.detail["ledger"][f"{zone}_version"]
+        if version is not None:
+            pinned[zone] = version
+    return pinned
+
+
+def repin(lake: Lake, name: str, record: Record) -> None:
+    """Points the last PASSED row at versions that can still be opened. Needs the contract's lock."""
+    passed, versions = _last_pass(record), pinned_versions(record)
+    if passed is None or not versions:
+        return
+    catch_up(lake, name, record)
+    row = f"table_name = {quoting.text(name)} AND run_seq = {passed.detail['ledger']['run_seq']}"
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            _open(lake).update({f"{zone}_version": str(version) for zone, version in versions.items()}, predicate=row)
+            return
+        except CommitFailedError:
+            # Another contract's verdict came first.
+            if attempt == _ATTEMPTS:
+                raise

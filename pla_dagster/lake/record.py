@@ -13,8 +13,8 @@ from pla_dagster.lake import delta
 from pla_dagster.lake.layout import Lake
 from pla_dagster.lake.schemas import from_arrow
 
-Action = Literal["replace", "append", "change", "upkeep", "drop", "note"]
-"""The first three change a table's rows. Upkeep moves only its version; a note, nothing."""
+Action = Literal["replace", "append", "change", "upkeep", "purge", "drop", "note"]
+"""The first three change a table's rows. Upkeep moves only its version, and a purge also ends all earlier ones."""
 _WRITES = ("replace", "append", "change")
 
 _SCHEMA = pa.schema(
@@ -80,7 +80,9 @@ class Record:
         """All of them or none."""
         if new := list(commits):
             assert self._table is not None
-            delta.append_rows(self._table, pa.Table.from_pylist([asdict(commit) for commit in new], _SCHEMA))
+            rows = pa.Table.from_pylist([asdict(commit) for commit in new], _SCHEMA)
+            # Appends with one marker conflict, so a writer whose lease has passed to another cannot commit after it.
+            delta.append_rows(self._table, rows, marker=("pla", new[-1].seq))
             self.commits += new
 
     def of(self, target: str) -> list[Commit]:
@@ -94,15 +96,18 @@ class Record:
 
     def current(self, target: str) -> Commit | None:
         """Names the version that readers open."""
-        return self._last(target, (*_WRITES, "upkeep"))
+        return self._last(target, (*_WRITES, "upkeep", "purge"))
 
     def written(self, target: str) -> Commit | None:
         """The last change to the table's rows."""
         return self._last(target, _WRITES)
+
+    def purged(self, target: str) -> Commit | None:
+        return self._last(target, ("purge",))
 
     def noted(self, target: str) -> Commit | None:
         return self._last(target, ("note",))
 
     def only_appended(self, target: str, since: Pin) -> bool:
         later = [commit for commit in self.of(target) if commit.seq > since["seq"]]
-        return all(commit.action in ("append", "upkeep", "note") for commit in later)
+        return all(commit.action in ("append", "upkeep", "purge", "note") for commit in later)

@@ -20,6 +20,8 @@ from pla_dagster.lake.schemas import DeltaField, classified, type_name
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+_IRREPLACEABLE = ("bronze", "deletes")
+
 
 class Step:
     """delta-rs defines each table and the engine fills it: the one way of writing that both engines accept."""
@@ -53,7 +55,9 @@ class Step:
         classifications: Mapping[str, Classification],
         partitions: Sequence[str] = (),
     ) -> None:
-        delta.define(self.location(zone), classified(rows.schema.jsonValue()["fields"], classifications), partitions)
+        fields = classified(rows.schema.jsonValue()["fields"], classifications)
+        self.confirm_lock()
+        delta.define(self.location(zone), fields, partitions)
 
     def overwrite(self, zone: str, rows: "DataFrame") -> None:
         self.engine.write(self._fitted(zone, rows), self.location(zone), "overwrite")
@@ -65,13 +69,34 @@ class Step:
         """`clauses` start at ON, and call the table `t` and the rows `s`."""
         self.engine.merge(self._fitted(zone, rows), self.location(zone), clauses)
 
+    def merge_delete(self, zone: str, matches: "DataFrame") -> int:
+        """Deletes the rows that agree with one of `matches`, which must be distinct, in all of its columns."""
+        self.confirm_lock()
+        before = delta.row_count(delta.open_table(self.location(zone)))
+        if before:
+            same = " AND ".join(f"t.{name} = s.{name}" for name in map(quoting.name, matches.columns))
+            self.engine.merge(matches, self.location(zone), f"ON {same} WHEN MATCHED THEN DELETE")
+        return before - delta.row_count(delta.open_table(self.location(zone)))
+
     def delete(self, zone: str, predicate: str | None = None) -> int:
         """The predicate stays in Delta's log, so it may name technical columns only."""
+        self.confirm_lock()
         table = delta.open_table(self.location(zone))
         before = delta.row_count(table)
         if before:
             table.delete(predicate)
         return before - delta.row_count(table)
+
+    def update(self, zone: str, values: Mapping[str, str], predicate: str) -> int:
+        """Values and predicate are delta-rs's SQL. The predicate stays in the log, as a delete's does."""
+        self.confirm_lock()
+        return int(delta.open_table(self.location(zone)).update(dict(values), predicate=predicate)["num_updated_rows"])
+
+    def stage_if_moved(self, zone: str) -> None:
+        """For a write that changed no row, and may or may not have made a version."""
+        recorded = self.record.current(zone)
+        if recorded and delta.open_table(self.location(zone)).version() != recorded.version:
+            self.stage(zone, "upkeep")
 
     def stage(
         self,
@@ -106,11 +131,12 @@ class Step:
     def take_back(self) -> None:
         """Returns every table of the contract to its recorded state."""
         self._staged = []
+        self.confirm_lock()
         for zone in TARGETS:
             recorded, table = self.record.current(zone), delta.find_table(self.location(zone))
             if recorded is None:
                 self.lake.remove(self.location(zone))
-            elif table is None and zone != "bronze":
+            elif table is None and zone not in _IRREPLACEABLE:
                 logging.getLogger("pla").warning("%s.%s is gone from the lake, and will be rebuilt", zone, self.name)
                 self.stage(zone, "drop")
             elif table is None or table.version() < (recorded.version or 0):

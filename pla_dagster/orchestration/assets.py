@@ -8,6 +8,7 @@ from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import Table, TableRef, Zone
 from pla_dagster.errors import InfrastructureError, InvalidError
 from pla_dagster.orchestration.dead_runs import process_tag
+from pla_dagster.orchestration.load_options import LOAD
 from pla_dagster.orchestration.names import op_name, workflow_tag
 from pla_dagster.orchestration.results import check_result, materialization, step_metadata
 from pla_dagster.orchestration.specs import asset_spec, check_specs
@@ -63,6 +64,7 @@ def zone_asset(
         specs=[asset_spec(project, table, zone)],
         check_specs=check_specs(table, zone),
         pool=table.name,
+        required_resource_keys={LOAD},
         # Otherwise Dagster demands a result for every check, even of a step that was skipped.
         can_subset=True,
     )
@@ -71,7 +73,7 @@ def zone_asset(
         outcome: Report | Exception
         try:
             with progress_to(context.log):
-                outcome = step(project, table, zone)
+                outcome = step(project, table, zone, context.resources.load)
         except (InfrastructureError, InvalidError) as error:
             outcome = _stop(context, error, retry_waits)
         if isinstance(outcome, Exception):

@@ -11,10 +11,12 @@ from pla_dagster.contract.project import Project, load_project
 from pla_dagster.contract.settings import load_settings
 from pla_dagster.contract.table import ZONES
 from pla_dagster.orchestration.assets import zone_asset
+from pla_dagster.orchestration.load_options import LOAD, load_options
 from pla_dagster.orchestration.placeholders import invalid_contracts, invalid_schedule
 from pla_dagster.orchestration.schedules import due_tables, shared_schedule
 from pla_dagster.orchestration.sensor import gold_sensor
 from pla_dagster.orchestration.steps import Step, run_zone
+from pla_dagster.orchestration.upkeep import upkeep_schedule
 
 RETRY_WAITS = (10.0, 60.0)
 
@@ -40,7 +42,10 @@ def build_definitions(
                 schedules.append(schedule)
             else:
                 assets += [invalid_schedule(project, table, when.cron) for table in due]
+        if upkeep := upkeep_schedule(project):
+            schedules.append(upkeep)
         return dg.Definitions(
+            resources={LOAD: load_options},
             assets=assets,
             schedules=schedules,
             sensors=[gold_sensor(project)],

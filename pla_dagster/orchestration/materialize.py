@@ -15,11 +15,12 @@ from pla_dagster.errors import InfrastructureError
 from pla_dagster.orchestration.assets import zone_asset
 from pla_dagster.orchestration.dead_runs import end_dead_runs, process_tag
 from pla_dagster.orchestration.instance import open_instance
+from pla_dagster.orchestration.load_options import LOAD, load_options, run_config
 from pla_dagster.orchestration.location import no_beta_warnings
 from pla_dagster.orchestration.names import asset_key
 from pla_dagster.orchestration.schedules import run_tags
 from pla_dagster.orchestration.steps import Step, run_zone
-from pla_dagster.zones.protocol import Report
+from pla_dagster.zones.protocol import LoadOptions, Report
 
 RETRY_WAITS = (1.0, 3.0)
 """Shorter than a scheduled run's: someone is waiting."""
@@ -44,12 +45,12 @@ def _noting_interrupts(interrupted: threading.Event) -> Iterator[None]:
 
 
 def _observed(observe: Observer, interrupted: threading.Event) -> Step:
-    def step(project: Project, table: Table, zone: Zone) -> Report:
+    def step(project: Project, table: Table, zone: Zone, options: LoadOptions) -> Report:
         if interrupted.is_set():
             raise KeyboardInterrupt
         ref, started = TableRef(zone, table.name), time.monotonic()
         try:
-            report = run_zone(project, table, zone)
+            report = run_zone(project, table, zone, options)
         except Exception as error:
             observe(ref, error, time.monotonic() - started)
             raise
@@ -69,7 +70,7 @@ def _raise_if_cut_short(result: dg.ExecuteInProcessResult) -> None:
             raise InfrastructureError(f"Dagster could not finish the run {result.run_id}; its UI says why")
 
 
-def materialize(project: Project, refs: Sequence[TableRef], observe: Observer) -> bool:
+def materialize(project: Project, refs: Sequence[TableRef], options: LoadOptions, observe: Observer) -> bool:
     """Whether every step succeeded."""
     selected, interrupted = set(refs), threading.Event()
     step, run_id = _observed(observe, interrupted), str(uuid.uuid4())
@@ -81,11 +82,12 @@ def materialize(project: Project, refs: Sequence[TableRef], observe: Observer) -
             for zone in ZONES
             if TableRef(zone, table.name) in selected
         ]
-        job = dg.Definitions(assets=assets, jobs=[dg.define_asset_job("pla_run")]).resolve_job_def("pla_run")
+        definitions = dg.Definitions(assets, jobs=[dg.define_asset_job("pla_run")], resources={LOAD: load_options})
+        job = definitions.resolve_job_def("pla_run")
         with _noting_interrupts(interrupted):
             result = job.execute_in_process(
                 # The events stay in the instance; the terminal gets the observer's few lines.
-                run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+                run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}, **run_config(options)},
                 instance=instance,
                 run_id=run_id,
                 raise_on_error=False,

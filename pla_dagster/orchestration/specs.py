@@ -6,7 +6,7 @@ from pathlib import Path
 import dagster as dg
 
 from pla_dagster.contract.project import Project
-from pla_dagster.contract.table import ZONES, Table, TableRef, Zone
+from pla_dagster.contract.table import HISTORY_SUFFIX, ZONES, Table, TableRef, Zone
 from pla_dagster.orchestration.columns import bronze_columns, column_lineage, column_schema
 from pla_dagster.orchestration.names import asset_key, owner, slug
 from pla_dagster.zones.protocol import declared_checks
@@ -74,8 +74,15 @@ def _facts(table: Table, zone: Zone) -> Metadata:
     }
     if zone == "bronze":
         facts |= {"source": _source(table), "load": "incremental" if table.incremental else "full"}
+        if table.filter and table.cursor and table.reads_a_table:
+            facts |= {"cursor_column": table.cursor, "lookback": table.filter.lookback}
     else:
         facts["consumers"] = ", ".join(table.consumers)
+    if zone == "silver":
+        facts |= {
+            "deletes": table.deletes and table.deletes.detect,
+            "history": table.history and f"silver.{table.name}{HISTORY_SUFFIX}",
+        }
     if zone == "copper":
         facts |= {"tolerance": table.tolerance, **table.agreement}
     return {key: value for key, value in facts.items() if value}

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import Table, Zone
-from pla_dagster.zones.protocol import Report, Request
+from pla_dagster.orchestration.bigquery import bigquery_client
+from pla_dagster.zones.protocol import LoadOptions, Report, Request
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-Step = Callable[[Project, Table, Zone], Report]
+    from pla_dagster.lake.engine import Engine
+
+Step = Callable[[Project, Table, Zone, LoadOptions], Report]
 
 
 def _start_spark(conf: dict[str, str]) -> "SparkSession":
@@ -23,14 +26,19 @@ def _start_spark(conf: dict[str, str]) -> "SparkSession":
     return session
 
 
-def run_zone(project: Project, table: Table, zone: Zone) -> Report:
+def engine_of(project: Project) -> "Engine":
     # The code server only describes assets, and needs neither Arrow nor Delta.
     from pla_dagster.lake.engine import Engine
+
+    return Engine(project.settings, _start_spark)
+
+
+def run_zone(project: Project, table: Table, zone: Zone, options: LoadOptions) -> Report:
     from pla_dagster.zones.steps import run_step
 
     names = {ref.stored.name for ref in table.gold_inputs}
     related = {name: project.tables[name] for name in sorted(names) if name in project.tables}
-    return run_step(zone, Request(project.settings, table, related), Engine(project.settings, _start_spark))
+    return run_step(zone, Request(project.settings, table, related, options, bigquery_client), engine_of(project))
 
 
 class _Forward(logging.Handler):

@@ -1,28 +1,32 @@
 """Weighs a verdict's rows against the contract. Nothing is written here."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import TYPE_CHECKING
 
 from pla_dagster.contract.scalars import allowed_rows
 from pla_dagster.contract.table import Table
+from pla_dagster.lake import quoting
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted
 from pla_dagster.zones import table_rules
-from pla_dagster.zones.batches import PieceId, rows_of
-from pla_dagster.zones.casts.convert import Style
-from pla_dagster.zones.cells import read_cells
-from pla_dagster.zones.judging import Rule, good_rows, is_rejected, judge, row_rules
-from pla_dagster.zones.matching import Layout, match_fields
+from pla_dagster.zones.batches import NOT_ERASED, rows_of
+from pla_dagster.zones.erasure.holds import INTENT
+from pla_dagster.zones.interpretation import judged_rows, known_spellings, settle_readings
+from pla_dagster.zones.judging import Rule, good_rows, is_rejected, row_rules
+from pla_dagster.zones.matching import match_fields
 from pla_dagster.zones.projection import count_by
 from pla_dagster.zones.protection import HashKey
-from pla_dagster.zones.spellings import Spellings, Survey, survey
+from pla_dagster.zones.protocol import Request
+from pla_dagster.zones.replay import Replay, key_listing
+from pla_dagster.zones.spellings import Spellings
 from pla_dagster.zones.verdicts import Group, History, Work
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+_FEWEST_GUARDED = 10
+"""A table of a few rows halves in the ordinary course of things."""
 
 
 @dataclass
@@ -35,6 +39,9 @@ class Assessment:
     drift: list[str]
     rows: int = 0
     rejected: int = 0
+    mended: int = 0
+    """Of the rejected rows, those that no longer count against the tolerance."""
+    erased: int = 0
     by_rule: dict[Rule, int] = field(default_factory=dict)
     by_check: dict[str, int] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
@@ -47,33 +54,15 @@ class Assessment:
 
 
 def _judge_all(step: Step, table: Table, history: History, work: Work, key: HashKey | None) -> Assessment:
-    bronze = step.read("bronze")
+    bronze, spellings = step.read("bronze"), known_spellings(table, history, work.judged)
     matching = match_fields(table.fields, history.batches, work.live, work.judged)
-    inherited = {at: dict(taken) for verdict in history.passed for at, taken in verdict.inherited.items()}
-    spellings = Spellings(
-        table,
-        settled=dict(history.published.settled) if history.published else {},
-        inherited={str(at): inherited[str(at)] for at in work.judged if str(at) in inherited},
-    )
-    by_layout: dict[Layout, list[PieceId]] = defaultdict(list)
-    for at, layout in matching.layouts.items():
-        by_layout[layout].append(at)
-    found: Survey = {}
-    for layout, pieces in by_layout.items():
-        found |= survey(*read_cells(bronze.where(rows_of(pieces)), table, layout), table)
-    readings: dict[tuple[Layout, tuple[Style, ...]], list[PieceId]] = defaultdict(list)
-    for at, styles in spellings.settle({at: work.live[at].name for at in work.judged}, found).items():
-        readings[matching.layouts[at], styles].append(at)
+    readings = settle_readings(bronze, matching.layouts, work.live, spellings)
     errors = matching.errors + spellings.errors
-    if errors or not readings:
-        # No rows, but the columns that Copper and quarantine are defined by.
-        readings = {(Layout("", (None,) * len(table.fields)), (Style(),) * len(table.fields)): []}
-    parts = [
-        judge(*read_cells(bronze.where(rows_of(pieces)), table, layout), styles, table, key)
-        for (layout, styles), pieces in readings.items()
-    ]
-    judged = reduce(lambda left, right: left.unionByName(right), parts)
-    return Assessment(judged, row_rules(table), spellings, errors, matching.drift)
+    judged = judged_rows(bronze, table, {} if errors else readings, key)
+    result = Assessment(judged, row_rules(table), spellings, errors, matching.drift)
+    if step.record.of(INTENT):
+        result.erased = bronze.where(rows_of(work.judged)).where(f"NOT ({NOT_ERASED})").count()
+    return result
 
 
 def _count(result: Assessment) -> dict[int, tuple[int, int]]:
@@ -107,23 +96,43 @@ def _apply_tolerance(
         first = group.last_batch + 1
 
 
-def _check_emptiness(result: Assessment, step: Step, table: Table) -> None:
-    if table.incremental or table.allow_empty or result.rows > result.rejected:
+def _mended(result: Assessment, table: Table) -> dict[int, int]:
+    """By batch, the rejected rows whose key a later batch brought again. A table cannot replace a row as a file can."""
+    keys = [quoting.name(key.name) for key in table.keys]
+    again = f"max(_batch) OVER (PARTITION BY {', '.join(keys)}) > _batch AS __again"
+    keyed = result.judged.where(" AND ".join(f"{key} IS NOT NULL" for key in keys)).selectExpr("*", again)
+    return {row[0]: row[1] for row in count_by(keyed, ["_batch"], [f"__again AND {is_rejected(result.rules)}"])}
+
+
+def _check_size(result: Assessment, step: Step, request: Request, history: History) -> None:
+    table, good = request.table, result.rows - result.rejected
+    if table.incremental or table.allow_empty:
         return
     held = (written.row_count if (written := step.record.written("copper")) else 0) or 0
-    if result.rows:
+    if result.rows and not good:
         result.count_errors.append("every row of the full load is rejected, and `allow_empty` is not set")
-    elif held:
+    elif held and not good:
         result.count_errors.append("the full load has no rows; set `allow_empty: true` if the table may be empty")
+    elif (
+        history.pending
+        and not request.options.allow_shrink
+        and held >= _FEWEST_GUARDED
+        and held - result.rows > allowed_rows(table.max_shrink, held)
+    ):
+        result.count_errors.append(
+            f"the full load has {counted(result.rows, 'row')} and the table {held:,}, which is more of a fall than "
+            f"`max_shrink: {table.max_shrink}` allows; if it is right, run `pla run {table.name} --allow-shrink`"
+        )
 
 
-def _check_table(result: Assessment, step: Step, table: Table, work: Work) -> None:
+def _check_table(result: Assessment, step: Step, table: Table, work: Work, replay: Replay) -> None:
     if not table.min_rows and not any(field.unique for field in table.fields):
         return
-    candidate = good_rows(result.judged, table, result.rules, 0)
+    candidate = good_rows(result.judged, table, result.rules)
     if not work.rebuild:
         candidate = step.read("copper").where(f"NOT {rows_of(work.withdrawn)}").unionByName(candidate)
-    findings = table_rules.examine(candidate, table)
+    listing = key_listing(step, table)
+    findings = table_rules.examine(candidate, table, replay.listed_keys(listing) if listing and listing.rows else None)
     if findings.rows < table.min_rows:
         result.count_errors.append(
             f"the table would have {counted(findings.rows, 'row')}, and `min_rows` is {table.min_rows}"
@@ -136,7 +145,8 @@ def _check_table(result: Assessment, step: Step, table: Table, work: Work) -> No
         result.rejected = count_by(result.judged, [], [is_rejected(result.rules)])[0][0]
 
 
-def assess(step: Step, table: Table, history: History, work: Work, key: HashKey | None) -> Assessment:
+def assess(step: Step, request: Request, history: History, work: Work, key: HashKey | None) -> Assessment:
+    table = request.table
     result = _judge_all(step, table, history, work, key)
     if result.schema_errors:
         return result
@@ -144,7 +154,12 @@ def assess(step: Step, table: Table, history: History, work: Work, key: HashKey 
     groups = [group for group in history.groups if group.last_batch >= first] if work.rebuild else []
     if not groups or groups[-1].last_batch < last:
         groups.append(Group(last_batch=last, rejected=0))
-    _apply_tolerance(result, table, _count(result), groups)
-    _check_emptiness(result, step, table)
-    _check_table(result, step, table, work)
+    by_batch = _count(result)
+    if result.rejected and table.reads_a_table and table.keys and first < last:
+        mended = _mended(result, table)
+        result.mended = sum(mended.values())
+        by_batch = {batch: (rows, rejected - mended.get(batch, 0)) for batch, (rows, rejected) in by_batch.items()}
+    _apply_tolerance(result, table, by_batch, groups)
+    _check_size(result, step, request, history)
+    _check_table(result, step, table, work, Replay(step, table, history, key))
     return result

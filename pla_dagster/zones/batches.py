@@ -9,6 +9,11 @@ from pydantic import BaseModel, ConfigDict
 
 from pla_dagster.lake import quoting
 from pla_dagster.lake.record import Record
+from pla_dagster.sources.tables.protocol import CursorKind
+
+ERASED = "erased"
+"""The `_error` of a record that was erased or held out. It keeps its place in Bronze, and no value."""
+NOT_ERASED = f"NOT (_error <=> {quoting.text(ERASED)})"
 
 
 class Stored(BaseModel):
@@ -21,6 +26,8 @@ class LandedColumn(Stored):
     header: str
     column: str
     type: str
+    fields: tuple[str, ...] = ()
+    """Of a table source: the fields that it was read for, so that it still serves them once it is renamed there."""
 
 
 class LandedPiece(Stored):
@@ -29,12 +36,21 @@ class LandedPiece(Stored):
     """The file, whose next version replaces all of its pieces."""
     columns: tuple[LandedColumn, ...]
     detected: dict[str, str] = {}
+    unread: tuple[str, ...] | None = None
+    """Of a table source: its columns that the contract does not declare. None for a file."""
 
 
 class LandedFile(Stored):
     name: str
     stamp: str
     content_hash: str
+
+
+class Cursor(Stored):
+    header: str
+    kind: CursorKind
+    value: str
+    """ISO 8601, or a number."""
 
 
 class Batch(Stored):
@@ -47,6 +63,9 @@ class Batch(Stored):
     rows: int
     pieces: tuple[LandedPiece, ...]
     files: tuple[LandedFile, ...] = ()
+    cursor: Cursor | None = None
+    """Where the next load goes on from."""
+    backfill: bool = False
 
 
 class PieceId(NamedTuple):

@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from pla_dagster.contract.names import match_key
-from pla_dagster.contract.source_models import FileSource
+from pla_dagster.contract.source_models import FileSource, TableSource
 from pla_dagster.contract.table import BRONZE_LOAD_DATE, Column, Table, most_sensitive
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import delta
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted, shortened
-from pla_dagster.zones.batches import Batch, LandedPiece, load_batches
-from pla_dagster.zones.file_loads import Load, plan_files
-from pla_dagster.zones.landing import bronze_fields, land, name_columns
+from pla_dagster.zones.batches import Batch, load_batches
+from pla_dagster.zones.cursors import shown_cursor
+from pla_dagster.zones.erasure.holds import Holds
+from pla_dagster.zones.file_loads import plan_files
+from pla_dagster.zones.landing import Landing, bronze_fields
 from pla_dagster.zones.protocol import Accounting, Report, Request
 from pla_dagster.zones.reports import report
+from pla_dagster.zones.table_loads import load_table
 
 
 def _reshape(step: Step, table: Table) -> None:
@@ -26,34 +28,24 @@ def _reshape(step: Step, table: Table) -> None:
     if fields == delta.fields_of(stored) and stored.metadata().partition_columns == list(table.bronze_partitions):
         return
     rows = step.read("bronze").drop(BRONZE_LOAD_DATE).selectExpr("*", f"CAST(_loaded_at AS date) AS {BRONZE_LOAD_DATE}")
+    step.confirm_lock()
     delta.define(step.location("bronze"), fields, table.bronze_partitions)
     step.overwrite("bronze", rows)
     step.stage("bronze", "change")
     step.commit()
 
 
-def _append(step: Step, table: Table, load: Load, number: int) -> Batch:
-    assert table.source is not None
-    before = step.record.current("bronze")
-    fields, loaded_at = bronze_fields(step, table), datetime.now(UTC)
-    named = [(piece, name_columns(piece, fields)) for _, piece in load.pieces]
-    land(step, table, fields, named, number, loaded_at)
-    batch = Batch(
-        number=number,
-        loaded_at=loaded_at,
-        format=table.source.format,
-        snapshot=not table.incremental,
-        data_hash=table.data_hash("bronze"),
-        rows=delta.row_count(delta.open_table(step.location("bronze"))) - ((before and before.row_count) or 0),
-        pieces=tuple(
-            LandedPiece(name=piece.name, origin=origin, columns=columns, detected=dict(piece.detected))
-            for (origin, _), (piece, columns) in zip(load.pieces, named, strict=True)
-        ),
-        files=tuple(load.files),
-    )
-    step.stage("bronze", "append", data_hash=batch.data_hash, detail={"batch": batch.model_dump(mode="json")})
+def _load_files(
+    step: Step, request: Request, source: FileSource, batches: Sequence[Batch], holds: Holds
+) -> tuple[Batch | None, list[str]]:
+    load = plan_files(request, source, batches)
+    if not load.is_new:
+        return None, load.warnings
+    landing = Landing(step, request.table, "bronze", len(batches) + 1, load.pieces)
+    batch = landing.write(landing.rows(holds)).model_copy(update={"files": tuple(load.files)})
+    landing.stage(batch)
     step.commit()
-    return batch
+    return batch, load.warnings
 
 
 def _classified(table: Table, columns: Sequence[Column], batch: Batch) -> tuple[Column, ...]:
@@ -67,46 +59,58 @@ def _classified(table: Table, columns: Sequence[Column], batch: Batch) -> tuple[
         declared = [
             field.classification
             for field in table.fields
-            if key in (match_key(field.source_name), match_key(field.source_name.partition(".")[0]))
+            for name in (field.source_name, *field.former_names)
+            if key in (match_key(name), match_key(name.partition(".")[0]))
         ]
         return replace(column, classification=most_sensitive(declared or ["restricted"]))
 
     return tuple(map(classify, columns))
 
 
-def run_bronze(step: Step, request: Request) -> Report:
-    table = request.table
-    if not isinstance(table.source, FileSource) or table.streaming or table.deletes:
-        what = (
-            "streams"
-            if table.streaming
-            else "`silver.deletes`"
-            if table.deletes
-            else f"{table.source and table.source.format} sources"
-        )
-        raise InvalidError(f"{table.file}: the contract is valid, but this release does not run {what}")
-    _reshape(step, table)
-    batches = load_batches(step.record)
-    load = plan_files(request, table.source, batches)
-    if load.is_new:
-        batch = _append(step, table, load, len(batches) + 1)
-        message = f"batch {batch.number}: {counted(batch.rows, 'row')} from {counted(len(batch.files), 'file')}"
-        result = report(step, "bronze", "written", message, accounting=Accounting(batch.rows, batch.rows))
-    elif batches:
-        batch, result = batches[-1], report(step, "bronze", "unchanged", "nothing new at the source")
-    else:
-        message = f"nothing to load yet from {table.source.dynamic_configs.path}"
-        return report(step, "bronze", "skipped", message, warnings=tuple(load.warnings))
+def _load(step: Step, request: Request, batches: Sequence[Batch]) -> tuple[Batch | None, list[str]]:
+    table, options = request.table, request.options
+    if options.is_backfill and (options.rebuild or not (table.cursor and table.reads_a_table)):
+        cause = "a rebuild does not read the source" if options.rebuild else f"{table.name} is not loaded by a cursor"
+        raise InvalidError(f"{cause}, so `from` and `to` do not apply")
+    if options.rebuild:
+        return None, []
+    holds = Holds.of(step, request)
+    if isinstance(table.source, TableSource):
+        return load_table(step, request, table.source, batches, holds), []
+    assert isinstance(table.source, FileSource)
+    return _load_files(step, request, table.source, batches, holds)
+
+
+def _facts(table: Table, batch: Batch) -> dict[str, str | int]:
     detected = {f"{key}: {value}" for piece in batch.pieces for key, value in piece.detected.items()}
-    facts = {
+    facts: dict[str, str | int] = {
         "batch": batch.number,
         "loaded_at": batch.loaded_at.isoformat(timespec="seconds"),
         "files": shortened([file.name for file in batch.files]),
         "detected": shortened(sorted(detected)),
+        "cursor": shown_cursor(table, batch) or "",
     }
-    return replace(
-        result,
-        columns=_classified(table, result.columns, batch),
-        facts={key: value for key, value in facts.items() if isinstance(value, int | str) and value},
-        warnings=tuple(load.warnings),
-    )
+    return {key: value for key, value in facts.items() if value}
+
+
+def run_bronze(step: Step, request: Request) -> Report:
+    table, is_rebuild = request.table, request.options.rebuild
+    if table.streaming:
+        raise InvalidError(f"{table.file}: the contract is valid, but this release does not run streams")
+    _reshape(step, table)
+    batches = load_batches(step.record)
+    batch, warnings = _load(step, request, batches)
+    if batch:
+        origin = counted(len(batch.files), "file") if isinstance(table.source, FileSource) else "the source"
+        message = f"batch {batch.number}{' (backfill)' * batch.backfill}: {counted(batch.rows, 'row')} from {origin}"
+        result = report(step, "bronze", "written", message, accounting=Accounting(batch.rows, batch.rows))
+    elif batches:
+        message = "a rebuild does not read the source" if is_rebuild else "nothing new at the source"
+        batch, result = batches[-1], report(step, "bronze", "unchanged", message)
+    else:
+        message = "there is no batch to rebuild from"
+        if isinstance(table.source, FileSource) and not is_rebuild:
+            message = f"nothing to load yet from {table.source.dynamic_configs.path}"
+        return report(step, "bronze", "skipped", message, warnings=tuple(warnings))
+    columns = _classified(table, result.columns, batch)
+    return replace(result, columns=columns, facts=_facts(table, batch), warnings=tuple(warnings))

@@ -38,6 +38,7 @@ def _result(name: str, table: Table, found: Assessment) -> CheckResult:
         return CheckResult(name, False, f"{rows:,} current rows share a value with another", True, rows, rules)
     limit = f"{'over' if found.over_tolerance else 'within'} the tolerance of {table.tolerance}"
     message = f"{rows:,} of {counted(found.rows, 'row')} quarantined; all rejected rows together are {limit}"
+    message += f", leaving out {found.mended:,} that the source has changed since" if found.mended else ""
     return CheckResult(name, False, message, bool(found.over_tolerance), rows, rules)
 
 
@@ -67,4 +68,6 @@ def failure_message(table: Table, found: Assessment, first_rejected: str | None)
         lines.append(f"The first is at {first_rejected}. See them all with:")
         lines.append(f'  pla sql "select _file, _position, _reasons from quarantine.{table.name}"')
     lines.append(f"Nothing was published. Mend the source or {table.contract_file}, and run again.")
+    if table.incremental and not table.reads_a_table:
+        lines.append("Deleting a loaded file does not withdraw it; replacing it does, even by one with no rows.")
     return "\n".join(filter(None, lines))

@@ -6,14 +6,14 @@ from pla_dagster.contract.table import Table, TableRef, Zone, digest
 from pla_dagster.lake.exports import extend_export, replace_export
 from pla_dagster.lake.record import Commit
 from pla_dagster.lake.step import Step
-from pla_dagster.zones.batches import live_pieces, load_batches, rows_of
+from pla_dagster.zones.batches import NOT_ERASED, live_pieces, load_batches, rows_of
 from pla_dagster.zones.protocol import Report
 
 
 def _export_bronze(step: Step, written: Commit, exported: Commit | None) -> dict[str, object]:
     """Only the rows that still count: a reader of the folder cannot tell which are superseded."""
     batches, columns = load_batches(step.record), digest(step.fields("bronze"))
-    live, rows = live_pieces(batches), step.read("bronze")
+    live, rows = live_pieces(batches), step.read("bronze").where(NOT_ERASED)
     detail: dict[str, object] = {"last_batch": len(batches), "columns": columns}
     # A plain reader takes the columns of one file for those of all, so a new column rewrites the folder.
     if exported and exported.detail["columns"] == columns:

@@ -26,7 +26,8 @@ def _options(request: Request, source: FileSource) -> ReadOptions:
     declared = source.dynamic_configs.model_dump(
         include={"encoding", "delimiter", "header", "columns", "skip_rows", "sheet"}
     )
-    return ReadOptions(source.format, expected=tuple(field.source_name for field in request.table.fields), **declared)
+    names = tuple(name for field in request.table.fields for name in (field.source_name, *field.former_names))
+    return ReadOptions(source.format, expected=names, **declared)
 
 
 def _identify(file: SourceFile, known: LandedFile | None) -> LandedFile:

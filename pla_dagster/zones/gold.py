@@ -19,13 +19,28 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
+def _pins(snapshot: Snapshot, table: Table) -> dict[str, Pin]:
+    return {str(ref): pin for ref in table.gold_inputs if (pin := snapshot.pin(ref))}
+
+
 def unseen_pins(snapshot: Snapshot, table: Table) -> dict[str, Pin] | None:
     """The inputs as they are now, if all exist and Gold has not been built from them."""
-    commits = {str(ref): snapshot.written(ref) for ref in table.gold_inputs}
-    pins = {name: commit.pin for name, commit in commits.items() if commit}
+    pins = _pins(snapshot, table)
     built = snapshot.written(TableRef("gold", table.name))
     is_built = built is not None and (built.data_hash, built.inputs) == (table.data_hash("gold"), pins)
-    return None if is_built or len(pins) < len(commits) else pins
+    return None if is_built or len(pins) < len(table.gold_inputs) else pins
+
+
+def _shared_hash_key(snapshot: Snapshot, table: Table) -> str | None:
+    """The fingerprint of the key behind the inputs' hashes. Under two keys, one value would not join itself."""
+    written = {ref: snapshot.written(ref) for ref in table.gold_inputs}
+    keys = {ref: commit.detail["key"] for ref, commit in written.items() if commit and commit.detail["key"]}
+    if len(set(keys.values())) > 1:
+        names = " ".join(dict.fromkeys(ref.stored.name for ref in keys))
+        raise InvalidError(
+            f"gold.{table.name} reads tables whose pii was hashed with different keys; run `pla run {names}`"
+        )
+    return next(iter(keys.values()), None)
 
 
 def _only(rows: "DataFrame", columns: Sequence[Column]) -> "DataFrame":
@@ -65,9 +80,10 @@ def run_gold(step: Step, request: Request) -> Report:
     snapshot = Snapshot(step.lake, {**request.related, table.name: table})
     if missing := [ref for ref in table.gold_inputs if snapshot.written(ref) is None]:
         return _waiting(step, request, missing)
-    pins = unseen_pins(snapshot, table)
+    pins = _pins(snapshot, table) if request.options.rebuild else unseen_pins(snapshot, table)
     if pins is None:
         return report(step, "gold", "unchanged", "no input has changed")
+    key = _shared_hash_key(snapshot, table)
     with step.engine.views() as view:
         if table.gold_sql:
             rows, columns = _query(step, table, table.gold_sql, snapshot, view)
@@ -76,7 +92,7 @@ def run_gold(step: Step, request: Request) -> Report:
             rows = _only(snapshot.rows(table.gold_inputs[0], step.engine), columns)
         step.define("gold", rows, {column.name: column.classification for column in columns})
         evaluated(f"Gold's SQL in {table.file}", lambda: step.overwrite("gold", rows))
-    written = step.stage("gold", "replace", data_hash=table.data_hash("gold"), inputs=pins)
+    written = step.stage("gold", "replace", data_hash=table.data_hash("gold"), inputs=pins, detail={"key": key})
     step.commit()
     inputs = ", ".join(f"{name} (version {pin['version']})" for name, pin in pins.items())
     return report(step, "gold", "written", counted(written.row_count or 0, "row"), facts={"inputs": inputs})

@@ -82,6 +82,15 @@ def _extract(written: str | None, wanted: Extraction) -> tuple[Any, int]:
         return None, BROKEN
 
 
+def text_at(written: str | None, path: tuple[str, ...]) -> str | None:
+    value: str | None = _extract(written, Extraction("", path, "string"))[0]
+    return value
+
+
+def is_broken(written: str | None) -> bool:
+    return _extract(written, Extraction("", (), "string"))[1] == BROKEN
+
+
 def extract(extractions: Sequence[Extraction], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Adds `<column>_value` and `<column>_kind` for each extraction."""
     with carried_through_engine():

@@ -10,6 +10,7 @@ from pla_dagster.contract.table import Field, Table
 from pla_dagster.lake import quoting
 from pla_dagster.zones.casts.convert import Style, as_text, blank_as_null, convert
 from pla_dagster.zones.cells import TECHNICAL, Cell
+from pla_dagster.zones.flags import is_flagged
 from pla_dagster.zones.projection import Projection
 from pla_dagster.zones.protection import HashKey, canonical
 
@@ -109,14 +110,21 @@ def judge(
     selected = [*TECHNICAL, "_error", f"_error IS NOT NULL AS {UNPARSED.flag}"]
     for index, (field, cell, style) in enumerate(zip(table.fields, cells, styles, strict=True)):
         selected += _judge_field(projection, index, field, cell, style, key)
-    return projection.apply(rows).selectExpr(*selected)
+    judged = projection.apply(rows).selectExpr(*selected)
+    # A delete may carry nothing but its key.
+    excused = {f"__null{n}" for n, field in enumerate(table.fields) if not field.nullable and not field.primary_key}
+    if not excused or (flagged := is_flagged(table)) == "false":
+        return judged
+    return judged.selectExpr(
+        *(f"{name} AND NOT {flagged} AS {name}" if name in excused else quoting.name(name) for name in judged.columns)
+    )
 
 
 def is_rejected(rules: Sequence[Rule]) -> str:
     return quoting.any_of(rule.flag for rule in rules)
 
 
-def good_rows(judged: "DataFrame", table: Table, rules: Sequence[Rule], run_seq: int) -> "DataFrame":
+def good_rows(judged: "DataFrame", table: Table, rules: Sequence[Rule], run_seq: int = 0) -> "DataFrame":
     columns = [quoting.name(field.name) for field in table.copper_fields]
     return judged.where(f"NOT {is_rejected(rules)}").selectExpr(*columns, *_technical(run_seq))
 

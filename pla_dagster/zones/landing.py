@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -10,16 +11,23 @@ from pla_dagster.contract.names import column_name, match_key
 from pla_dagster.contract.table import BRONZE_LOAD_DATE, Table
 from pla_dagster.lake import delta
 from pla_dagster.lake.failures import carried_through_engine
+from pla_dagster.lake.record import Action
 from pla_dagster.lake.schemas import DeltaField, arrow_type, delta_field, from_arrow, type_name
 from pla_dagster.lake.step import Step
 from pla_dagster.sources.piece import RECORD_FIELDS, Piece
-from pla_dagster.zones.batches import LandedColumn
+from pla_dagster.zones.batches import Batch, LandedColumn, LandedPiece
+from pla_dagster.zones.erasure.holds import Holds
+from pla_dagster.zones.erasure.matcher import Matcher, blanked
 
-_BATCH_FIELDS = (
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_TECHNICAL_FIELDS = (
     pa.field("_batch", pa.int64()),
     pa.field("_piece", pa.int32()),
     pa.field("_file", pa.string()),
     pa.field("_loaded_at", pa.timestamp("us", "UTC")),
+    *RECORD_FIELDS,
 )
 _MAX_TASKS = 256
 
@@ -71,7 +79,7 @@ def _header_of(field: DeltaField) -> str:
 
 
 def bronze_fields(step: Step, table: Table) -> list[DeltaField]:
-    fields = step.fields("bronze") if step.record.current("bronze") else from_arrow([*_BATCH_FIELDS, *RECORD_FIELDS])
+    fields = step.fields("bronze") if step.record.current("bronze") else from_arrow(_TECHNICAL_FIELDS)
     if table.bronze_load_date and all(field["name"] != BRONZE_LOAD_DATE for field in fields):
         fields.append(delta_field(BRONZE_LOAD_DATE, "date"))
     return fields
@@ -81,7 +89,7 @@ def bronze_fields(step: Step, table: Table) -> list[DeltaField]:
 class _Reader:
     """Runs on the engine's workers: piece numbers in, Bronze's rows out."""
 
-    pieces: Sequence[tuple[Piece, tuple[str, ...]]]
+    pieces: Sequence[tuple[Piece, tuple[str, ...], Matcher | None]]
     schema: pa.Schema
     batch: int
     loaded_at: datetime
@@ -93,7 +101,7 @@ class _Reader:
                     yield from self._piece(number)
 
     def _piece(self, number: int) -> Iterator[pa.RecordBatch]:
-        piece, names = self.pieces[number]
+        piece, names, held = self.pieces[number]
         constants = {
             "_batch": self.batch,
             "_piece": number,
@@ -109,7 +117,8 @@ class _Reader:
                 else pa.repeat(pa.scalar(constants.get(field.name), field.type), records.num_rows)
                 for field in self.schema
             ]
-            yield pa.record_batch(arrays, schema=self.schema)
+            rows = pa.record_batch(arrays, schema=self.schema)
+            yield blanked(rows, held.matches(rows)) if held else rows
 
 
 def _as_type(array: pa.Array, datatype: pa.DataType) -> pa.Array:
@@ -117,25 +126,59 @@ def _as_type(array: pa.Array, datatype: pa.DataType) -> pa.Array:
     return array if array.type == datatype else array.view(datatype)
 
 
-def land(
-    step: Step,
-    table: Table,
-    fields: Sequence[DeltaField],
-    pieces: Sequence[tuple[Piece, tuple[LandedColumn, ...]]],
-    batch: int,
-    loaded_at: datetime,
-) -> None:
-    from pyspark.sql.types import StructType
+class Landing:
+    """One batch on its way into Bronze, or a listing of the source's keys on its way into the table `keys`."""
 
-    location = step.location("bronze")
-    if step.record.current("bronze") is None:
-        delta.create(location, fields, table.bronze_partitions)
-    elif added := fields[len(step.fields("bronze")) :]:
-        delta.add_columns(location, added)
-    if not pieces:
-        return
-    schema = pa.schema([(field["name"], arrow_type(type_name(field["type"]))) for field in fields])
-    reader = _Reader([(piece, tuple(c.column for c in columns)) for piece, columns in pieces], schema, batch, loaded_at)
-    numbers = step.engine.spark.range(0, len(pieces), 1, min(len(pieces), _MAX_TASKS))
-    plain = StructType.fromJson({"type": "struct", "fields": [{**field, "metadata": {}} for field in fields]})
-    step.append("bronze", numbers.mapInArrow(reader.read, plain))
+    def __init__(self, step: Step, table: Table, target: str, number: int, pieces: Sequence[tuple[str, Piece]]) -> None:
+        """Each piece comes with its origin."""
+        self._step, self._table, self._target, self._number = step, table, target, number
+        self._sources, self._loaded_at = [piece for _, piece in pieces], datetime.now(UTC)
+        self._fields = bronze_fields(step, table) if target == "bronze" else from_arrow(_TECHNICAL_FIELDS)
+        self.pieces = [
+            LandedPiece(
+                name=piece.name, origin=origin, columns=name_columns(piece, self._fields), detected=dict(piece.detected)
+            )
+            for origin, piece in pieces
+        ]
+
+    def rows(self, holds: Holds) -> "DataFrame":
+        from pyspark.sql.types import StructType
+
+        schema = pa.schema([(field["name"], arrow_type(type_name(field["type"]))) for field in self._fields])
+        tasks = [
+            (source, tuple(column.column for column in piece.columns), holds.matcher(piece))
+            for source, piece in zip(self._sources, self.pieces, strict=True)
+        ]
+        reader = _Reader(tasks, schema, self._number, self._loaded_at)
+        numbers = self._step.engine.spark.range(0, len(tasks), 1, min(max(len(tasks), 1), _MAX_TASKS))
+        plain = StructType.fromJson({"type": "struct", "fields": [{**field, "metadata": {}} for field in self._fields]})
+        return numbers.mapInArrow(reader.read, plain)
+
+    def write(self, rows: "DataFrame") -> Batch:
+        assert self._table.source is not None
+        step, location = self._step, self._step.location(self._target)
+        before = step.record.current("bronze") if self._target == "bronze" else None
+        step.confirm_lock()
+        if self._target == "keys":
+            delta.define(location, self._fields)
+            step.delete("keys")
+        elif before is None:
+            delta.create(location, self._fields, self._table.bronze_partitions)
+        elif added := self._fields[len(step.fields("bronze")) :]:
+            delta.add_columns(location, added)
+        if self.pieces:
+            step.append(self._target, rows)
+        return Batch(
+            number=self._number,
+            loaded_at=self._loaded_at,
+            format=self._table.source.format,
+            snapshot=not self._table.incremental,
+            data_hash=self._table.data_hash("bronze"),
+            rows=delta.row_count(delta.open_table(location)) - ((before and before.row_count) or 0),
+            pieces=tuple(self.pieces),
+        )
+
+    def stage(self, batch: Batch) -> None:
+        action: Action = "append" if self._target == "bronze" else "replace"
+        detail = {"batch": batch.model_dump(mode="json")}
+        self._step.stage(self._target, action, data_hash=batch.data_hash, detail=detail)

@@ -42,19 +42,17 @@ class Matching:
     drift: list[str] = field(default_factory=list)
 
 
-class _ClashError(Exception):
-    pass
+class ClashError(Exception):
+    """A field fits two columns, or none of its type."""
 
 
-def _find(wanted: str, columns: Sequence[LandedColumn]) -> int | None:
+def _find(wanted: str, headers: Sequence[str]) -> int | None:
     """The header as written wins over one that differs in case, which wins over one that differs in more."""
     for spelling in (str, lambda name: name.strip().casefold(), match_key):
-        found = [index for index, column in enumerate(columns) if spelling(column.header) == spelling(wanted)]
+        found = [index for index, header in enumerate(headers) if spelling(header) == spelling(wanted)]
         if len(found) > 1:
-            clash = " and ".join(f"'{columns[index].header}' (column {index + 1})" for index in found[:4])
-            raise _ClashError(
-                f"'{wanted}' could be {clash}; give `source_name` as the header is written, or rename one"
-            )
+            clash = " and ".join(f"'{headers[index]}' (column {index + 1})" for index in found[:4])
+            raise ClashError(f"'{wanted}' could be {clash}; give `source_name` as the header is written, or rename one")
         if found and spelling(wanted):
             return found[0]
     return None
@@ -75,16 +73,25 @@ def _inside(column: LandedColumn, index: int, path: Sequence[str]) -> Origin | N
     return Origin(column.column, index, datatype, tuple(members))
 
 
-def _origin(declared: Field, columns: Sequence[LandedColumn]) -> Origin | None:
-    path: list[str] = []
-    index = _find(declared.source_name, columns)
-    if index is None and "." in declared.source_name:
-        head, *path = declared.source_name.split(".")
-        index = _find(head, columns)
+def locate(source_name: str, headers: Sequence[str]) -> tuple[int | None, list[str]]:
+    """The column that holds a value, and the way into it."""
+    index = _find(source_name, headers)
+    if index is None and "." in source_name:
+        head, *path = source_name.split(".")
+        return _find(head, headers), path
+    return index, []
+
+
+def find_origin(declared: Field, columns: Sequence[LandedColumn]) -> Origin | None:
+    headers = [column.header for column in columns]
+    found = (locate(name, headers) for name in (declared.source_name, *declared.former_names))
+    index, path = next((each for each in found if each[0] is not None), (None, []))
+    if index is None and "." not in declared.source_name:
+        index = next((n for n, column in enumerate(columns) if declared.name in column.fields), None)
     origin = None if index is None else _inside(columns[index], index, path)
     types = {origin.type.lower(), declared.type.lower()} if origin else set()
     if origin and len(types) == 2 and "string" not in types and any(map(is_nested, types)):
-        raise _ClashError(f"'{declared.name}' is {origin.type} in the source; declare that `type`, or string")
+        raise ClashError(f"'{declared.name}' is {origin.type} in the source; declare that `type`, or string")
     return origin
 
 
@@ -104,8 +111,8 @@ class _Matcher:
             origins, clashes = [], []
             for declared in self._fields:
                 try:
-                    origins.append(_origin(declared, piece.columns))
-                except _ClashError as clash:
+                    origins.append(find_origin(declared, piece.columns))
+                except ClashError as clash:
                     origins.append(None)
                     clashes.append(str(clash))
             self._cache[key] = Layout(key[0], tuple(origins)), clashes
@@ -114,6 +121,9 @@ class _Matcher:
     def may_lack(self, index: int, at: PieceId, live: Mapping[PieceId, LandedPiece]) -> bool:
         """A file from before the column was added may, and JSON, which leaves out nulls; a rename may not."""
         declared, piece = self._fields[index], live[at]
+        if piece.unread is not None:
+            # A table's load is refused if a declared column is missing, so this one was declared later.
+            return True
         if declared.optional or not declared.nullable:
             return declared.optional
         layout = self.layout(at.batch, piece)[0]
@@ -143,6 +153,7 @@ def match_fields(
         undeclared = _undeclared(piece, layout)
         notes = [(errors, clash) for clash in clashes]
         notes += [(drift, f"the column '{header}' is not declared, and stays in Bronze") for header in undeclared]
+        notes += [(drift, f"the column '{header}' is not declared, and is not read") for header in piece.unread or ()]
         for index, declared in enumerate(fields if piece.columns and not clashes else ()):
             if layout.origins[index] or declared.optional:
                 continue
@@ -150,8 +161,10 @@ def match_fields(
                 notes.append((drift, f"the column '{declared.source_name}' is absent, and read as null"))
                 continue
             nearest = suggestion(declared.source_name, undeclared) or (undeclared[0] if len(undeclared) == 1 else None)
-            fix = f"if it is now '{nearest}', set `source_name`" if nearest else "mend the source or `source_name`"
-            optional = ", or set `optional: true` if it may be absent" if declared.nullable else ""
+            fix = "mend the source or `source_name`"
+            if nearest:
+                fix = f"if the source calls it '{nearest}' too, list both names in `source_name`"
+            optional = ", or set `optional: true` to read it as null" if declared.nullable else ""
             notes.append((errors, f"the column '{declared.source_name}' is missing; {fix}{optional}"))
         for kind, message in notes:
             kind.setdefault(message, []).append(piece.name)

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pla_dagster.contract.datatypes import is_nested
+
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
@@ -42,3 +44,18 @@ def count_by(rows: "DataFrame", groups: Sequence[str], conditions: Sequence[str]
     )
     counted = rows.selectExpr(*groups, *flags).groupBy(*groups).sum(*names)
     return [[int(value or 0) for value in row] for row in counted.collect()]
+
+
+def row_digest(columns: Sequence[tuple[str, str]]) -> str:
+    """SQL that is equal for equal values of these expressions, each given with its type. Not for storing."""
+
+    def written(value: str, datatype: str) -> str:
+        if datatype == "binary":
+            text = f"hex({value})"
+        elif is_nested(datatype):
+            text = f"CASE WHEN {value} IS NOT NULL THEN to_json({value}) END"
+        else:
+            text = f"CAST({value} AS string)"
+        return f"coalesce(concat(CAST(length({text}) AS string), ':', {text}), '-')"
+
+    return f"sha2(concat({', '.join(written(*column) for column in columns)}), 256)"

@@ -34,19 +34,21 @@ class HashKey:
         return f"sha2(concat(X'{outer}', {digest}), 256)"
 
 
-def hash_key(settings: Settings, lake: Lake, table: Table) -> HashKey | None:
-    """None for a contract that has nothing to hash."""
-    personal = [field.name for field in table.fields if field.classification == "pii"]
-    if not personal:
-        return None
+def required_key(settings: Settings, lake: Lake, reason: str) -> HashKey:
     if secret := os.environ.get("PLA_HASH_KEY"):
         return HashKey(os.fsencode(secret))
     if settings.env != "dev":
         raise InvalidError(
-            f"{table.name} has pii fields ({', '.join(personal)}), so {settings.env} needs a hash key: "
+            f"{reason}, so {settings.env} needs a hash key: "
             "set PLA_HASH_KEY to a long random secret (`openssl rand -hex 32`), and keep it"
         )
     return HashKey(lake.settle("dev_hash_key", secrets.token_hex(32), mode=0o600).encode())
+
+
+def hash_key(settings: Settings, lake: Lake, table: Table) -> HashKey | None:
+    """None for a contract that has nothing to hash."""
+    personal = [field.name for field in table.fields if field.classification == "pii"]
+    return required_key(settings, lake, f"{table.name} has pii fields ({', '.join(personal)})") if personal else None
 
 
 def canonical(projection: Projection, value: str, datatype: str) -> str:

@@ -1,8 +1,8 @@
 """What a zone's step is asked, and what it answers. Both are plain data, so a step needs no Dagster."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.table import Column, Table, TableRef, Zone
@@ -11,11 +11,30 @@ Outcome = Literal["written", "unchanged", "skipped", "failed"]
 
 
 @dataclass(frozen=True)
+class LoadOptions:
+    """What an operator asks of one run."""
+
+    rebuild: bool = False
+    """Replay Bronze, and leave the source alone."""
+    start: str | None = None
+    end: str | None = None
+    """The bounds of a backfill, as they were typed."""
+    allow_shrink: bool = False
+
+    @property
+    def is_backfill(self) -> bool:
+        return self.start is not None or self.end is not None
+
+
+@dataclass(frozen=True)
 class Request:
     settings: Settings
     table: Table
     related: Mapping[str, Table] = field(default_factory=dict)
     """The valid contracts whose tables this one's Gold reads."""
+    options: LoadOptions = LoadOptions()
+    bigquery_client: Callable[[str], Any] | None = None
+    """A module's function from a project to its client. None takes the library's default."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +101,12 @@ def declared_checks(table: Table, zone: Zone) -> tuple[CheckSpec, ...]:
     if zone == "silver":
         stored = {field.name: field.stored_type for field in table.fields}
         changed = [c.name for c in table.silver if c.expression or (c.source and c.type != stored[c.source])]
-        return (CheckSpec("casts", f"Every row can be cast or computed: {', '.join(changed)}."),) if changed else ()
+        own = (
+            CheckSpec("casts", f"Every row can be cast or computed: {', '.join(changed)}.") if changed else None,
+            CheckSpec("pending_deletes", "No delete waits for approval.") if table.deletes else None,
+            CheckSpec("source_keys", "Silver has every key that the source has.", False) if table.reconciles else None,
+        )
+        return tuple(spec for spec in own if spec)
     if zone != "copper":
         return ()
     typed = ", ".join(f.name for f in table.fields if f.type != "string")
@@ -90,7 +114,7 @@ def declared_checks(table: Table, zone: Zone) -> tuple[CheckSpec, ...]:
     bounded, unique = names("allowed_values", "min", "max", "pattern"), names("unique")
     counts = [f"The table has at least {table.min_rows} rows."] if table.min_rows else []
     if not table.incremental and not table.allow_empty:
-        counts.append("A full load does not empty the table.")
+        counts.append(f"A full load neither empties the table nor shrinks it by over {table.max_shrink}.")
     specs = (
         CheckSpec("schema", "Every declared column is in the source, and every record can be parsed."),
         CheckSpec("types", f"Values fit their types without loss: {typed}.") if typed else None,

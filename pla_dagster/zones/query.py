@@ -8,12 +8,13 @@ import pyarrow as pa
 from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.sql import SqlError, bind_tables, tables_in
-from pla_dagster.contract.table import Table, TableRef
+from pla_dagster.contract.table import HISTORY_SUFFIX, Table, TableRef
 from pla_dagster.errors import InvalidError, ViolationError
 from pla_dagster.lake import delta
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import evaluated, guarded, planned
 from pla_dagster.lake.layout import LEDGER, STORED_ZONES, Lake, open_lake
+from pla_dagster.zones.deletes.trail import TRAIL
 from pla_dagster.zones.reading import Snapshot
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 def _names(tables: Mapping[str, Table]) -> dict[TableRef, TableRef]:
     names = {TableRef(zone, name): TableRef(zone, name) for zone in STORED_ZONES for name in tables}
     for table in tables.values():
+        own = [TableRef(TRAIL, table.name)] if table.deletes else []
+        own += [TableRef("silver", table.name + HISTORY_SUFFIX)] if table.history else []
+        names |= {ref: ref for ref in own}
         for zone, destination in table.destinations.items():
             if unity := destination.unity:
                 names[TableRef(unity.schema_unity.lower(), unity.table_unity.lower())] = TableRef(zone, table.name)
@@ -37,8 +41,10 @@ def _open(
         if delta.find_table(lake.table(LEDGER)):
             return engine.read(lake.table(LEDGER))
     # A table outlives its contract, so the lake is asked even about a name that no contract has.
-    elif ref.zone in STORED_ZONES and ref.name.isidentifier() and snapshot.written(ref):
+    elif ref.zone in (*STORED_ZONES, TRAIL) and ref.name.isidentifier() and snapshot.written(ref):
         return snapshot.rows(ref, engine)
+    if ref.target.zone == "history" and ref not in names and ref.stored in names:
+        raise InvalidError(f"{ref} needs `silver.history: true` in {ref.stored.name}")
     if ref.stored in names:
         command = "pla run" if ref == LEDGER else f"pla run {ref.stored.name}"
         raise InvalidError(f"{ref} has not been built in {lake.root}; run `{command}`")

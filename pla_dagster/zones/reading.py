@@ -8,9 +8,11 @@ from pla_dagster.errors import InvalidError
 from pla_dagster.lake import delta
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.layout import Lake
-from pla_dagster.lake.record import Commit, Record
+from pla_dagster.lake.record import Commit, Pin, Record
 from pla_dagster.lake.schemas import columns_of
-from pla_dagster.zones.silver_rows import current_rows
+from pla_dagster.zones.deletes.tombstones import basis_of, uncovered
+from pla_dagster.zones.deletes.trail import IN_FORCE, TRAIL, has_status
+from pla_dagster.zones.silver_rows import current_rows, newest
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -29,22 +31,37 @@ class Snapshot:
         return self._records[name]
 
     def written(self, ref: TableRef) -> Commit | None:
-        return self.record(ref.stored.name).written(ref.zone)
+        return self.record(ref.stored.name).written(ref.target.zone)
+
+    def pin(self, ref: TableRef) -> Pin | None:
+        """The view of Copper's current rows changes with the deletes too."""
+        written = self.written(ref)
+        deletes = self.written(TableRef(TRAIL, ref.stored.name)) if ref.zone == "copper" and ref != ref.stored else None
+        return {**written.pin, **({"deletes": deletes.pin} if deletes else {})} if written else None
 
     def _version(self, ref: TableRef) -> int | None:
-        current = self.record(ref.stored.name).current(ref.zone)
+        current = self.record(ref.stored.name).current(ref.target.zone)
         assert current is not None
         return current.version
 
     def columns(self, ref: TableRef) -> tuple[Column, ...]:
-        return columns_of(delta.fields_of(delta.open_table(self._lake.table(ref.stored), self._version(ref))))
+        return columns_of(delta.fields_of(delta.open_table(self._lake.table(ref.target), self._version(ref))))
 
     def rows(self, ref: TableRef, engine: Engine) -> "DataFrame":
-        rows = engine.read(self._lake.table(ref.stored), self._version(ref))
-        if ref == ref.stored:
+        rows = engine.read(self._lake.table(ref.target), self._version(ref))
+        if ref.zone != "copper" or ref == ref.stored:
             return rows
-        table = self._tables.get(ref.stored.name)
-        stored = {name.lower() for name in rows.columns}
-        if table is None or any(name.lower() not in stored for column in table.silver for name in column.reads):
+        table, copper = self._tables.get(ref.stored.name), self.written(ref)
+        deletes, stored = TableRef(TRAIL, ref.stored.name), {name.lower() for name in rows.columns}
+        trail = self.written(deletes) if table and table.keys else None
+        if (
+            table is None
+            or copper is None
+            or any(name.lower() not in stored for column in table.silver for name in column.reads)
+            or (trail and trail.data_hash != basis_of(copper, table))
+        ):
             raise InvalidError(f"{ref} needs a valid contract that has been run: `pla run {ref.stored.name}`")
-        return current_rows(rows, table)
+        entries = self.rows(deletes, engine).where(has_status(IN_FORCE)) if trail else None
+        return current_rows(
+            rows, table, lambda all_: newest(uncovered(all_.where("NOT __flagged"), entries, table), table)
+        )

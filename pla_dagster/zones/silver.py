@@ -1,117 +1,198 @@
-"""Silver: one current row per key, from the last Copper version that passed."""
+"""Silver: one current row per key, from the last Copper version that passed, less what has been deleted."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from pla_dagster.contract.columns import silver_columns
+from pla_dagster.contract.columns import ARRIVAL
 from pla_dagster.contract.table import Table
-from pla_dagster.errors import InvalidError, ViolationError
+from pla_dagster.errors import ViolationError
 from pla_dagster.lake import ledger, quoting
 from pla_dagster.lake.failures import evaluated
 from pla_dagster.lake.record import Commit, Record
-from pla_dagster.lake.schemas import columns_of
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted
-from pla_dagster.zones.cells import TECHNICAL
+from pla_dagster.zones.deletes import trail
+from pla_dagster.zones.deletes.detection import SourceKeys, detect, prepare_trail, source_keys
+from pla_dagster.zones.deletes.tombstones import covered, uncovered
+from pla_dagster.zones.deletes.trail import IN_FORCE, TRAIL
+from pla_dagster.zones.history import HISTORY, write_history
 from pla_dagster.zones.projection import count_by
-from pla_dagster.zones.protocol import Accounting, CheckResult, Report, Request, declared_checks
+from pla_dagster.zones.protocol import Accounting, Outcome, Report, Request
 from pla_dagster.zones.reports import report
-from pla_dagster.zones.silver_rows import Shaped, is_newer, key_columns, newest, order_columns, shape
+from pla_dagster.zones.silver_checks import RECONCILED, silver_checks
+from pla_dagster.zones.silver_inputs import SilverInputs
+from pla_dagster.zones.silver_rows import is_greater, key_columns, newest, on_key, order_columns
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def is_behind(record: Record, table: Table) -> bool:
-    copper, silver = record.written("copper"), record.written("silver")
-    if copper is None or silver is None:
-        return copper is not None
-    return (silver.data_hash, silver.inputs[f"copper.{table.name}"]) != (table.data_hash("silver"), copper.pin)
-
-
 def _continues_from(record: Record, table: Table) -> Commit | None:
-    """Silver's last write, if all that has happened since is that Copper has grown."""
+    """Silver's last write, if all that has happened since is that Copper has grown and deletes were approved."""
     silver = record.written("silver")
-    if silver is None or silver.data_hash != table.data_hash("silver"):
+    if (
+        silver is None
+        or silver.data_hash != table.data_hash("silver")
+        or silver.detail["restorations"] != trail.summary(record).restorations
+        or (table.history and record.written(HISTORY) is None)
+    ):
         return None
     return silver if record.only_appended("copper", since=silver.inputs[f"copper.{table.name}"]) else None
 
 
-def _failed_casts(shaped: Shaped) -> tuple[int, dict[str, int]]:
-    if not shaped.failures:
-        return 0, {}
-    flags = list(shaped.failures.values())
-    rows, *counts = count_by(shaped.rows, [], [quoting.any_of(flags), *flags])[0]
-    return rows, {reason: count for reason, count in zip(shaped.failures, counts, strict=True) if count}
+def _has_rows_to_change(record: Record, table: Table) -> bool:
+    copper, silver = record.written("copper"), _continues_from(record, table)
+    if copper is None or silver is None:
+        return copper is not None
+    is_due = bool(table.keys) and trail.summary(record).of(["approved"]) > 0
+    return is_due or silver.inputs[f"copper.{table.name}"] != copper.pin
 
 
-def _selected(shaped: "DataFrame", table: Table) -> "DataFrame":
-    names = [quoting.name(column.name) for column in table.silver]
-    return newest(shaped.selectExpr(*(f"{name} AS {name}" for name in names), *TECHNICAL), table)
+def _listing_pin(record: Record, table: Table) -> dict[str, Any]:
+    listing = record.written("keys") if table.lists_keys else None
+    return {"keys": listing.pin} if listing else {}
 
 
-def _add(step: Step, table: Table, rows: "DataFrame") -> None:
-    if not (keys := key_columns(table)):
-        return step.append("silver", rows)
-    same_key = " AND ".join(f"t.{key} = s.{key}" for key in keys)
-    newer = is_newer(order_columns(table), "s", "t")
-    return step.merge(
-        "silver", rows, f"ON {same_key} WHEN MATCHED AND {newer} THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
-    )
+def is_behind(record: Record, table: Table) -> bool:
+    noted = record.noted(RECONCILED)
+    is_unreconciled = table.reconciles and (noted.inputs if noted else {}) != _listing_pin(record, table)
+    waits = is_unreconciled or trail.overdue_since(record, table) is not None
+    return _has_rows_to_change(record, table) or (waits and record.written("copper") is not None)
 
 
-def _failure(step: Step, table: Table, cause: str, rows: int = 0, rules: dict[str, int] | None = None) -> Report:
+def _report(step: Step, table: Table, outcome: Outcome, message: str, **rest: Any) -> Report:
+    checks = silver_checks(step.record, table, rest.pop("failed_cast", None))
+    warnings = tuple(check.message for check in checks if not check.passed and outcome != "failed")
+    return report(step, "silver", outcome, message, checks=checks, warnings=warnings, **rest)
+
+
+def _cast_failure(step: Step, table: Table, cause: str, rows: int, rules: Mapping[str, int]) -> Report:
     step.take_back()
-    lines = [cause, *(f"  {reason}: {counted(count, 'row')}" for reason, count in (rules or {}).items())]
+    lines = [cause, *(f"  {reason}: {counted(count, 'row')}" for reason, count in rules.items())]
     lines.append(
         f"Silver is unchanged. Mend it in {table.file}, or give the field that type in Copper to quarantine such rows."
     )
-    checks = tuple(
-        CheckResult(spec.name, False, cause, True, rows, rules or {}) for spec in declared_checks(table, "silver")
+    return _report(step, table, "failed", "\n".join(lines), failed_cast=(cause, rows, rules))
+
+
+def _stopped_by_deletes(step: Step, table: Table) -> Report | None:
+    held = trail.summary(step.record).of(["held"]) if table.deletes else 0
+    if not held:
+        return None
+    message = (
+        f"{counted(held, 'delete')} at once is more than `max_share` allows, so Silver is unchanged and waits.\n"
+        f"Look at them with `pla deletes list {table.name}`, then `pla deletes approve {table.name} --all` or `reject`."
     )
-    return report(step, "silver", "failed", "\n".join(lines), checks=checks)
+    return _report(step, table, "failed", message)
 
 
-def run_silver(step: Step, request: Request) -> Report:
-    table, copper = request.table, step.record.written("copper")
-    if copper is None:
-        return report(step, "silver", "skipped", "no Copper run has passed yet")
-    passed = tuple(CheckResult(spec.name, True, "holds on every row") for spec in declared_checks(table, "silver"))
-    if not is_behind(step.record, table):
-        return report(step, "silver", "unchanged", "Copper has not changed", checks=passed)
-    ledger.catch_up(step.lake, step.name, step.record)
-    stored = {column.name.lower(): column for column in columns_of(step.fields("copper"))}
-    reads = {name for column in table.silver for name in column.reads}
-    if lacking := sorted(name for name in reads if name.lower() not in stored):
-        raise InvalidError(f"the last Copper version that passed has no '{lacking[0]}'; run copper.{table.name} first")
+def _survey(inputs: SilverInputs) -> tuple[int, int, dict[str, int]]:
+    """In one pass over the new rows: how many are deletes, how many cannot be cast, and those by reason."""
+    failures, table = inputs.new.failures, inputs.table
+    if not failures and not (table.deletes and table.deletes.column):
+        return 0, 0, {}
+    conditions = ["__flagged", quoting.any_of(failures.values()), *failures.values()]
+    flagged, failed, *counts = count_by(inputs.new.rows, [], conditions)[0]
+    return flagged, failed, {reason: count for reason, count in zip(failures, counts, strict=True) if count}
 
-    previous, source = _continues_from(step.record, table), step.read("copper")
+
+def _merge(inputs: SilverInputs, due: "DataFrame | None") -> int:
+    """Returns how many rows the deletes took out."""
+    step, table, rows, removed = inputs.step, inputs.table, inputs.arrivals, 0
+    if due is not None:
+        removed = step.merge_delete("silver", covered(inputs.published, due, table).select(*ARRIVAL))
+        # A key that was made anew while its delete waited may have lost to the row that is now gone.
+        first = "SELECT min(coalesce(_through, _batch)) AS batch FROM t WHERE _status = 'approved'"
+        since = inputs.versions(f"_batch >= {trail.ask(step, first)[0]['batch']}")
+        rows = rows.unionByName(on_key(since, due, table, "left_semi"))
+    rows = newest(uncovered(rows, inputs.entries(IN_FORCE), table), table)
+    if keys := key_columns(table):
+        same_key = " AND ".join(f"t.{key} = s.{key}" for key in keys)
+        newer = is_greater(*([f"{alias}.{column}" for column in order_columns(table)] for alias in "st"))
+        clauses = f"ON {same_key} WHEN MATCHED AND {newer} THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+        step.merge("silver", rows, clauses)
+    else:
+        step.append("silver", rows)
+    return removed
+
+
+def _write(inputs: SilverInputs, flagged: int) -> tuple[Commit, Accounting, int]:
+    step, table, previous, copper = inputs.step, inputs.table, inputs.previous, inputs.copper
+    in_force, due, versions, removed = inputs.entries(IN_FORCE), inputs.entries(["approved"]), inputs.arrivals, 0
     if previous:
-        source = source.where(f"_run_seq > {previous.detail['run_seq']}")
-    shaped = shape(source, table, {name: column.type or "" for name, column in stored.items()})
-    rows = _selected(shaped.rows, table)
-    failed_rows, rules = _failed_casts(shaped)
-    if failed_rows:
-        return _failure(
-            step, table, f"{counted(failed_rows, 'row')} cannot be cast to Silver's types", failed_rows, rules
-        )
-    if not previous:
-        columns = silver_columns(table, {name: stored[name.lower()].classification for name in reads})
-        step.define("silver", rows, {column.name: column.classification for column in columns}, table.partitions)
-    try:
-        evaluated("a computed column", lambda: _add(step, table, rows) if previous else step.overwrite("silver", rows))
-    except ViolationError as error:
-        return _failure(step, table, str(error))
+        removed = _merge(inputs, due)
+    else:
+        versions = versions if (spared := inputs.spared()) is None else versions.unionByName(spared)
+        rows = newest(uncovered(versions, in_force, table), table)
+        step.define("silver", rows, inputs.classifications, table.partitions)
+        step.overwrite("silver", rows)
+    if table.history:
+        write_history(inputs, versions, due)
+    carried_out = 0
+    if due is not None:
+        carried_out = trail.move(step, "_status = 'approved'", "removed", "_removed_at")
+        trail.stage(step)
+    detail = {
+        **{name: copper.detail[name] for name in ("run_seq", "key")},
+        "copper_rows": copper.row_count,
+        "last_batch": inputs.history.published_through,
+        "basis": inputs.basis,
+        "restorations": trail.summary(step.record).restorations,
+    }
     written = step.stage(
         "silver",
         "replace" if not previous else "change" if table.keys else "append",
         data_hash=table.data_hash("silver"),
         inputs={f"copper.{table.name}": copper.pin},
-        detail={"run_seq": copper.detail["run_seq"], "copper_rows": copper.row_count},
+        detail=detail,
     )
-    step.commit()
     read = (copper.row_count or 0) - (previous.detail["copper_rows"] if previous else 0)
-    added = (written.row_count or 0) - ((previous.row_count or 0) if previous else 0)
-    accounting = Accounting(read=read, published=added, superseded=read - added)
-    message = f"{counted(written.row_count or 0, 'current row')}"
-    facts = {"run_seq": copper.detail["run_seq"]}
-    return report(step, "silver", "written", message, accounting=accounting, checks=passed, facts=facts)
+    deleted = flagged + (covered(inputs.arrivals, in_force, table).count() if in_force is not None and read else 0)
+    added = min((written.row_count or 0) - (inputs.published_count - removed if previous else 0), read - deleted)
+    return written, Accounting(read, added, superseded=read - added - deleted, deleted=deleted), carried_out
+
+
+def _note_reconciliation(step: Step, table: Table, source: SourceKeys | None) -> None:
+    """Reads Silver as this step has left it, so that the note counts with the same commit."""
+    missing = None
+    if source:
+        missing = on_key(source.keys, step.engine.read(step.location("silver")), table, "left_anti").distinct().count()
+    step.stage(RECONCILED, "note", inputs=_listing_pin(step.record, table), detail={"missing": missing})
+
+
+def _update(inputs: SilverInputs, flagged: int) -> Report:
+    step, table = inputs.step, inputs.table
+    if table.keys and (table.deletes or step.record.current(TRAIL)):
+        prepare_trail(inputs)
+    source = source_keys(inputs) if table.reconciles else None
+    detect(inputs, source, has_flagged=flagged > 0)
+    trail.approve_overdue(step, table)
+    if stopped := _stopped_by_deletes(step, table):
+        return stopped
+    result = _write(inputs, flagged) if not inputs.previous or _has_rows_to_change(step.record, table) else None
+    if table.reconciles:
+        _note_reconciliation(step, table, source)
+    step.commit()
+    if result is None:
+        return _report(step, table, "unchanged", "no row to change after comparing keys with the source")
+    written, accounting, deletes = result
+    message = counted(written.row_count or 0, "current row") + (f", after {counted(deletes, 'delete')}" * bool(deletes))
+    facts = {"run_seq": inputs.copper.detail["run_seq"], **({"deletes": deletes} if table.deletes else {})}
+    return _report(step, table, "written", message, accounting=accounting, facts=facts)
+
+
+def run_silver(step: Step, request: Request) -> Report:
+    table, is_rebuild = request.table, request.options.rebuild
+    if step.record.written("copper") is None:
+        return report(step, "silver", "skipped", "no Copper run has passed yet")
+    if not is_rebuild and not is_behind(step.record, table):
+        return _stopped_by_deletes(step, table) or _report(step, table, "unchanged", "Copper has not changed")
+    ledger.catch_up(step.lake, step.name, step.record)
+    inputs = SilverInputs(step, request, None if is_rebuild else _continues_from(step.record, table))
+    try:
+        flagged, failed, rules = evaluated("a computed column", lambda: _survey(inputs))
+        if not failed:
+            return evaluated("a computed column", lambda: _update(inputs, flagged))
+    except ViolationError as error:
+        return _cast_failure(step, table, str(error), 0, {})
+    return _cast_failure(step, table, f"{counted(failed, 'row')} cannot be cast to Silver's types", failed, rules)

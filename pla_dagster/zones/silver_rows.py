@@ -1,7 +1,7 @@
 """Silver's columns from Copper's, and the one row that wins each key."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,9 +9,11 @@ from pla_dagster.contract.columns import ARRIVAL
 from pla_dagster.contract.table import SilverField, Table
 from pla_dagster.lake import quoting
 from pla_dagster.lake.failures import planned
+from pla_dagster.lake.frames import joined
 from pla_dagster.zones.casts.convert import Style, convert, trimmed
 from pla_dagster.zones.casts.dates import UNAMBIGUOUS, DateStyle
 from pla_dagster.zones.cells import TECHNICAL
+from pla_dagster.zones.flags import is_flagged
 from pla_dagster.zones.projection import Projection
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ _STYLE = Style(date=DateStyle(UNAMBIGUOUS[:1]))
 @dataclass(frozen=True)
 class Shaped:
     rows: "DataFrame"
-    """Silver's columns, the technical ones, Copper's as `__copper<n>`, and what `failures` refer to."""
+    """Silver's columns, the technical ones, Copper's as `__copper<n>`, `__flagged`, and what `failures` refer to."""
     failures: Mapping[str, str]
     """By reason, the flag of the rows whose cast failed."""
 
@@ -48,6 +50,7 @@ def shape(copper: "DataFrame", table: Table, types: Mapping[str, str]) -> Shaped
     projection, failures = Projection(), {}
     values = {name: quoting.name(name) for name in types if name[0] != "_"}
     extra = [f"{quoting.name(name)} AS __copper{index}" for index, name in enumerate(types)]
+    extra.append(f"{is_flagged(table)} AS __flagged")
     for index, column in enumerate(table.silver):
         if column.source:
             values[column.name.lower()], failed = _plain(projection, column, types[column.source.lower()])
@@ -81,23 +84,50 @@ def newest(rows: "DataFrame", table: Table) -> "DataFrame":
     return rows.selectExpr("*", rank).where("__rank = 1").drop("__rank")
 
 
-def is_newer(columns: Sequence[str], mine: str, theirs: str) -> str:
-    """The order of `newest`, as a condition between two aliases."""
-    first, *rest = columns
-    a, b = f"{mine}.{first}", f"{theirs}.{first}"
+def is_greater(mine: Sequence[str], theirs: Sequence[str]) -> str:
+    """The order of `newest`, as a condition between two lists of columns."""
+    a, b = mine[0], theirs[0]
     greater = f"coalesce({a} > {b}, {a} IS NOT NULL)"
-    return f"({greater} OR (({a} <=> {b}) AND {is_newer(rest, mine, theirs)}))" if rest else greater
+    return f"({greater} OR (({a} <=> {b}) AND {is_greater(mine[1:], theirs[1:])}))" if mine[1:] else greater
 
 
 def column_types(rows: "DataFrame") -> dict[str, str]:
     return {field.name.lower(): field.dataType.simpleString() for field in rows.schema.fields}
 
 
-def current_rows(copper: "DataFrame", table: Table) -> "DataFrame":
-    """The rows of Copper's change log that Silver shows, with Copper's own columns."""
+def selected(shaped: "DataFrame", table: Table) -> "DataFrame":
+    """Only the columns that Silver stores."""
+    names = [quoting.name(column.name) for column in table.silver]
+    return shaped.selectExpr(*(f"{name} AS {name}" for name in names), *TECHNICAL)
+
+
+def silver_shaped(copper: "DataFrame", table: Table) -> "DataFrame":
+    return selected(shape(copper, table, column_types(copper)).rows, table)
+
+
+def keys_only(copper: "DataFrame", table: Table) -> "DataFrame":
+    """Computes no other column, so it is safe on rows that break the contract."""
+    return silver_shaped(copper, replace(table, silver=tuple(c for c in table.silver if c.primary_key), deletes=None))
+
+
+def on_key(rows: "DataFrame", others: "DataFrame", table: Table, how: str) -> "DataFrame":
+    """The rows whose key is among the others' (`left_semi`), or is not (`left_anti`)."""
+    keys = key_columns(table)
+    theirs = others.selectExpr(*(f"{key} AS __other{n}" for n, key in enumerate(keys)))
+    return joined(rows, theirs, (" AND ".join(f"{key} = __other{n}" for n, key in enumerate(keys))), how)
+
+
+def current_rows(
+    copper: "DataFrame", table: Table, choose: Callable[["DataFrame"], "DataFrame"] | None = None
+) -> "DataFrame":
+    """The rows of Copper's change log that Silver shows, with Copper's own columns.
+
+    `choose` picks them from the rows with Silver's columns; by default, each key's newest.
+    """
     if not table.keys:
         return copper
-    winners = newest(shape(copper, table, column_types(copper)).rows, table)
+    shaped = shape(copper, table, column_types(copper)).rows
+    winners = choose(shaped) if choose else newest(shaped, table)
     return winners.selectExpr(
         *(f"__copper{index} AS {quoting.name(name)}" for index, name in enumerate(copper.columns))
     )

@@ -1,5 +1,6 @@
 """Where a contract stands, from the commit records alone. No engine starts."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -9,9 +10,12 @@ from pla_dagster.contract.table import Table, digest
 from pla_dagster.lake.failures import guarded
 from pla_dagster.lake.layout import STORED_ZONES, open_lake
 from pla_dagster.zones import silver
+from pla_dagster.zones.batches import Batch
+from pla_dagster.zones.cursors import shown_cursor
+from pla_dagster.zones.deletes import trail
 from pla_dagster.zones.gold import unseen_pins
 from pla_dagster.zones.reading import Snapshot
-from pla_dagster.zones.verdicts import History
+from pla_dagster.zones.verdicts import History, LedgerRow
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,12 @@ class Status:
     pending_batches: tuple[int, ...]
     behind: tuple[str, ...]
     """The zones that have work waiting in the lake. The source is not asked."""
+    cursor: str | None
+    batches: Sequence[Batch]
+    published_through: int
+    runs: Sequence[LedgerRow]
+    deletes: Mapping[str, int]
+    """By status."""
 
 
 def _status(settings: Settings, table: Table) -> Status:
@@ -46,6 +56,11 @@ def _status(settings: Settings, table: Table) -> Status:
         rows={zone: written.row_count if (written := record.written(zone)) else None for zone in STORED_ZONES},
         pending_batches=tuple(batch.number for batch in history.pending),
         behind=tuple(zone for zone, is_behind in has_work.items() if is_behind),
+        cursor=shown_cursor(table, history.batches[-1]) if history.batches else None,
+        batches=history.batches,
+        published_through=history.published_through,
+        runs=[verdict.ledger for verdict in history.verdicts],
+        deletes=trail.summary(record).counts,
     )
 
 

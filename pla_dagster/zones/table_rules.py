@@ -8,7 +8,7 @@ from pla_dagster.contract.table import Table
 from pla_dagster.lake import quoting
 from pla_dagster.zones.judging import Rule
 from pla_dagster.zones.projection import count_by
-from pla_dagster.zones.silver_rows import current_rows
+from pla_dagster.zones.silver_rows import current_rows, newest, on_key
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -24,7 +24,13 @@ class TableFindings:
     """Those rows' places in Bronze, with a flag for each rule."""
 
 
-def examine(candidate: "DataFrame", table: Table) -> TableFindings:
+def examine(candidate: "DataFrame", table: Table, source_keys: "DataFrame | None") -> TableFindings:
+    """A key that the source has deleted holds no value any more, though Silver has yet to hear of it."""
+
+    def undeleted(shaped: "DataFrame") -> "DataFrame":
+        winners = newest(shaped, table).where("NOT __flagged")
+        return winners if source_keys is None else on_key(winners, source_keys, table, "left_semi")
+
     unique = {
         Rule("unique", f"{field.name} is not unique", f"__unique{index}"): quoting.name(field.name)
         for index, field in enumerate(table.fields)
@@ -34,7 +40,7 @@ def examine(candidate: "DataFrame", table: Table) -> TableFindings:
         f"{column} IS NOT NULL AND count(*) OVER (PARTITION BY {column}) > 1 AS {rule.flag}"
         for rule, column in unique.items()
     ]
-    marked = current_rows(candidate, table).selectExpr(*ARRIVAL, *flags)
+    marked = current_rows(candidate, table, undeleted).selectExpr(*ARRIVAL, *flags)
     repeating = quoting.any_of(rule.flag for rule in unique)
     rows, repeating_rows, *counts = count_by(marked, [], ["true", repeating, *(rule.flag for rule in unique)])[0]
     return TableFindings(rows, repeating_rows, dict(zip(unique, counts, strict=True)), marked.where(repeating))

@@ -90,6 +90,11 @@ class History:
         return published.ledger.last_batch if (published := self.published) else 0
 
     @property
+    def published_pieces(self) -> dict[PieceId, LandedPiece]:
+        """Those whose good rows Copper holds."""
+        return live_pieces(self.batches[: self.published_through])
+
+    @property
     def pending(self) -> list[Batch]:
         through = self.published_through
         return [batch for batch in since_snapshot(self.batches) if batch.number > through]
@@ -123,14 +128,14 @@ class Work:
     """Published pieces whose file has been replaced."""
 
 
-def find_work(history: History, table: Table, key_fingerprint: str | None) -> Work | None:
+def find_work(history: History, table: Table, key_fingerprint: str | None, *, rebuild: bool) -> Work | None:
     live, published = live_pieces(history.batches), history.published
-    if history.needs_rebuild(table) or (published and published.key_fingerprint != key_fingerprint):
+    if rebuild or history.needs_rebuild(table) or (published and published.key_fingerprint != key_fingerprint):
         return Work(True, since_snapshot(history.batches), live, list(live), [])
     if not history.pending:
         return None
     through = history.published_through
-    before = live_pieces([batch for batch in history.batches if batch.number <= through])
+    before = history.published_pieces
     return Work(
         False, history.pending, live, [at for at in live if at.batch > through], [at for at in before if at not in live]
     )

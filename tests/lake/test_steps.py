@@ -1,4 +1,4 @@
-"""Kills, second writers and outages."""
+"""Unfinished writes, second writers and outages."""
 
 import json
 import shutil
@@ -10,62 +10,7 @@ from pla_dagster.errors import InfrastructureError, InvalidError
 from pla_dagster.lake import delta, locks
 from pla_dagster.lake.layout import Lake
 from pla_dagster.lake.step import Step
-
-
-class Killed(BaseException):
-    """Nothing catches it, so it leaves the lake as a kill would."""
-
-
-def state(project):
-    tables = {zone: project.rows(f"{zone}.t") for zone in ("bronze", "copper", "quarantine", "silver", "gold")}
-    return tables, project.ledger("status", "row_count", "violation_count")
-
-
-def kill_after_write(patch, number):
-    writes = []
-
-    def counting(original):
-        def write(*arguments, **options):
-            result = original(*arguments, **options)
-            writes.append(original)
-            if len(writes) == number:
-                raise Killed
-            return result
-
-        return write
-
-    for owner, names in (
-        (Step, ("overwrite", "append", "merge", "delete")),
-        (delta, ("create", "define", "add_columns", "append_rows")),
-    ):
-        for name in names:
-            patch.setattr(owner, name, counting(getattr(owner, name)))
-
-
-@pytest.mark.parametrize("run", ["first", "later"])
-def test_a_kill_after_any_write_loses_and_doubles_nothing(project, monkeypatch, tmp_path, run):
-    project.declare("t", "id int key", "v string", mode="incremental", tolerance=1)
-    project.deliver("t", "id,v\n1,a\n2,b\nx,c\n")
-    project.lake.mkdir(parents=True)
-    if run == "later":
-        project.passes("t")
-        project.deliver("t", "id,v,extra\n2,changed,\n3,d,\ny,e,\n", "b.csv")
-    shutil.copytree(project.lake, tmp_path / "before")
-    project.passes("t")
-    expected = state(project)
-    for number in range(1, 100):
-        # A lake of its own each time: Spark remembers the tables that it has seen at a path.
-        project.lake = shutil.copytree(tmp_path / "before", tmp_path / f"lake{number}")
-        with monkeypatch.context() as patch:
-            kill_after_write(patch, number)
-            try:
-                project.run("t")
-                break
-            except Killed:
-                pass
-        project.passes("t")
-        assert state(project) == expected, number
-    assert number > 10
+from tests.support.kills import Killed, kill_after_write
 
 
 def test_readers_do_not_see_a_write_that_was_never_recorded(project, monkeypatch):

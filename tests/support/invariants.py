@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import delta
-from pla_dagster.zones.batches import live_pieces
+from pla_dagster.zones.batches import ERASED, live_pieces
+from pla_dagster.zones.deletes.trail import IN_FORCE
 from pla_dagster.zones.status import table_status
 from pla_dagster.zones.verdicts import History
 
@@ -48,15 +49,34 @@ def _check_ledger(project, name, history):
 
 def _check_every_row_is_accounted_for(project, table, history):
     live = live_pieces(history.batches)
-    bronze = [place for place in _places(project.records(f"bronze.{table.name}")) if place[:2] in live]
+    landed = project.records(f"bronze.{table.name}")
+    assert len(landed) == sum(batch.rows for batch in history.batches)
+    bronze = [place for place in _places(r for r in landed if r["_error"] != ERASED) if place[:2] in live]
     copper, silver = project.records(f"copper.{table.name}"), project.records(f"silver.{table.name}")
     assert len(set(bronze)) == len(bronze)
     assert _places(copper + project.records(f"quarantine.{table.name}")) == bronze
-    assert set(_places(silver)) <= set(_places(copper))
+    trail = project.records(f"deletes.{table.name}") if project.record(table.name).current("deletes") else []
+    targets = [((e["_row_batch"], e["_row_piece"], e["_row_position"]), e["_status"] in IN_FORCE) for e in trail]
+    assert set(_places(silver)) <= {*_places(copper), *(place for place, in_force in targets if not in_force)}
+    assert set(_places(silver)).isdisjoint(place for place, in_force in targets if in_force)
     if keys := [column.name for column in table.silver if column.primary_key]:
         assert len({tuple(record[key] for key in keys) for record in silver}) == len(silver)
     else:
         assert len(silver) == len(copper)
+
+
+def _check_history(project, table):
+    versions = sorted(project.records(f"silver.{table.name}__history"), key=lambda version: version["_valid_from"])
+    names = [column.name for column in table.silver if column.source or column.expression]
+    current = [tuple(version[name] for name in names) for version in versions if version["_is_current"]]
+    assert sorted(map(repr, current)) == sorted(map(repr, project.rows(f"silver.{table.name}", *names)))
+    ends = {}
+    for version in versions:
+        assert version["_is_current"] == (version["_valid_to"] is None)
+        if version["_valid_to"] != version["_valid_from"]:
+            key = tuple(version[column.name] for column in table.silver if column.primary_key)
+            assert key not in ends or ends[key] <= version["_valid_from"]
+            ends[key] = version["_valid_to"]
 
 
 def _check_rerun_and_rebuild(project, name):
@@ -65,11 +85,12 @@ def _check_rerun_and_rebuild(project, name):
     assert len(project.record(name).commits) == before
     # On Spark this would double the time of every test; test_engines.py rebuilds there.
     if project.engine == "embedded":
-        silver = project.records(f"silver.{name}")
+        tables = [f"silver.{name}", *[f"silver.{name}__history"] * project.load().tables[name].history]
+        before = [sorted(map(repr, project.records(table))) for table in tables]
         for zone in ("copper", "quarantine", "silver"):
             shutil.rmtree(project.lake / zone / name)
         assert {project.step(name, zone).outcome for zone in ("copper", "silver")} == {"written"}
-        assert sorted(map(repr, project.records(f"silver.{name}"))) == sorted(map(repr, silver))
+        assert [sorted(map(repr, project.records(table))) for table in tables] == before
 
 
 def check_invariants(project):
@@ -88,4 +109,6 @@ def check_invariants(project):
         _check_ledger(project, name, history)
         if table.source and not {"copper", "silver"} & set(table_status(project.settings, table).behind):
             _check_every_row_is_accounted_for(project, table, history)
+            if table.history:
+                _check_history(project, table)
             _check_rerun_and_rebuild(project, name)

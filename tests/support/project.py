@@ -1,6 +1,7 @@
 """A project folder that a test writes contracts and files into, and runs without Dagster."""
 
 import textwrap
+from datetime import timedelta
 from graphlib import TopologicalSorter
 
 import yaml
@@ -67,6 +68,13 @@ class ProjectFolder:
         """Writes a contract that reads data/<name>/*."""
         return self.write_contract(name, contract(name, *fields, **options))
 
+    def declare_postgres(self, name, *fields, cursor=None, lookback=None, source=None, **options):
+        """Writes a contract that reads the table of that name in the test's database."""
+        source = {"url": "${TEST_DB_URL}", "table": name, **(source or {})}
+        bronze = {"filter": {"column": cursor, **({"lookback": lookback} if lookback else {})}} if cursor else {}
+        mode = "incremental" if cursor else "full"
+        return self.declare(name, *fields, fmt="postgres", source=source, mode=mode, bronze=bronze, **options)
+
     def deliver(self, name, content, file="a.csv"):
         return self.write(f"data/{name}/{file}", content)
 
@@ -78,12 +86,12 @@ class ProjectFolder:
 
     def step(self, name, zone, **options):
         from pla_dagster.lake.engine import Engine
-        from pla_dagster.zones.protocol import Request
+        from pla_dagster.zones.protocol import LoadOptions, Request
         from pla_dagster.zones.steps import run_step
 
         project = self.load()
         assert name in project.tables, self.problems()
-        request = Request(project.settings, project.tables[name], project.tables, **options)
+        request = Request(project.settings, project.tables[name], project.tables, LoadOptions(**options))
         self.reports.append(run_step(zone, request, Engine(project.settings)))
         return self.reports[-1]
 
@@ -129,10 +137,11 @@ class ProjectFolder:
     def delta(self, table):
         """The recorded version, through delta-rs: a reader that is not the engine which wrote it."""
         from pla_dagster.lake import delta
+        from pla_dagster.lake.layout import Lake
 
-        ref = TableRef(*table.split("."))
+        ref = TableRef(*table.split(".")).target
         version = None if ref.name[0] == "_" else self.record(ref.name).current(ref.zone).version
-        return delta.open_table(str(self.lake / ref.zone / ref.name), version)
+        return delta.open_table(Lake(str(self.lake)).table(ref), version)
 
     def records(self, table):
         from pla_dagster.lake import delta
@@ -156,3 +165,31 @@ class ProjectFolder:
 
     def ledger(self, *columns):
         return self.rows("copper._contract_metadata", "run_seq", *columns)
+
+    def trail(self, name, *columns):
+        """In order of detection."""
+        records = sorted(self.records(f"deletes.{name}"), key=lambda record: record["_id"])
+        return [tuple(record[column] for column in columns) for record in records]
+
+    def decide(self, name, status, *ids):
+        from pla_dagster.zones.deletes.operations import decide
+
+        return decide(self.settings, self.load().tables[name], ids, status, "ana")
+
+    def erase(self, name, *keys, action="erase"):
+        """By table, the lines of the receipt."""
+        from pla_dagster.lake.engine import Engine
+        from pla_dagster.zones.erasure import command
+
+        project, by = self.load(), () if action == "dry_run" else ("ana",)
+        lines = getattr(command, action)(project, project.tables[name], keys, *by, Engine(project.settings))
+        return {line.table: line for line in lines or ()}
+
+    def maintain(self, seconds=0):
+        from pla_dagster.lake.engine import Engine
+        from pla_dagster.zones.upkeep import maintain
+
+        project = self.load()
+        result = maintain(project, list(project.tables), timedelta(seconds=seconds), Engine(project.settings))
+        assert result.failures == {}
+        return result

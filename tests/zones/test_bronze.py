@@ -187,7 +187,6 @@ def test_a_workbook_mixes_typed_cells_with_text(project):
     assert project.column("silver.t", "day") == [date(2026, 1, day) for day in (2, 13, 2)]
 
 
-@pytest.mark.parity
 def test_parquet_keeps_its_types_though_they_change_between_files(project):
     end = datetime(9999, 12, 31, tzinfo=UTC)
     city = {"field": "city", "source_name": "address.City Name", "type": "string"}

@@ -140,7 +140,6 @@ def test_a_changed_description_rebuilds_nothing(project):
     assert {report.outcome for report in project.run("t").values()} == {"unchanged"}
 
 
-@pytest.mark.parity
 def test_unique_holds_over_the_current_rows(project):
     project.declare("t", "id int key", "code string unique", mode="incremental", tolerance="100%")
     project.deliver("t", "id,code\n1,a\n2,b\n3,\n4,\n")
@@ -265,3 +264,26 @@ def test_a_failed_cast_names_the_settings_that_could_explain_it(project):
     project.declare("t", "id int", "day date")
     project.deliver("t", "id,day\n1,n/a\n")
     assert "set `date_format` or `null_values` under `dynamic_configs`" in project.fails("t").message
+
+
+def test_a_column_that_the_source_renamed_is_read_under_both_names(embedded):
+    embedded.declare("t", "id int", "amount int", mode="incremental")
+    embedded.deliver("t", "id,amount\n1,5\n")
+    embedded.passes("t")
+    embedded.deliver("t", "id,total\n2,6\n", "b.csv")
+    assert "if the source calls it 'total' too, list both names" in embedded.fails("t").message
+    both = {"field": "amount", "source_name": ["total", "amount"], "type": "int"}
+    embedded.declare("t", "id int", both, mode="incremental")
+    embedded.passes("t")
+    assert embedded.rows("gold.t") == [(1, 5), (2, 6)]
+
+
+def test_a_replaced_file_says_what_it_displaced(embedded):
+    embedded.declare("t", "id int key", mode="incremental")
+    for file, rows in (("a.csv", "1\n2"), ("b.csv", "1"), ("a.csv", "1")):
+        embedded.deliver("t", f"id\n{rows}\n", file)
+        warnings = embedded.passes("t")["copper"].warnings
+    assert warnings == (
+        "data/t/a.csv changed, so 2 published rows gave way to the new content",
+        "with no `order_by`, rows of data/t/a.csv now win over those of files that were loaded after it",
+    )

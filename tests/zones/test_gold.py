@@ -67,7 +67,6 @@ def exported(project, zone, *columns):
     return sorted(zip(*(table[name].to_pylist() for name in columns), strict=True))
 
 
-@pytest.mark.parity
 def test_the_parquet_folder_holds_the_rows_that_count(project):
     as_parquet = {"destination": {"format": "parquet"}}
     project.declare("t", "id int", mode="incremental", bronze=as_parquet)

@@ -17,7 +17,6 @@ def classifications(project, table):
     return {f.name: f.metadata.get("classification") for f in project.delta(table).schema().fields if f.name[0] != "_"}
 
 
-@pytest.mark.parity
 def test_protected_values_stay_in_bronze(project, monkeypatch):
     monkeypatch.setenv("PLA_HASH_KEY", "a-secret-key")
     project.declare("t", "id int", "email string pii", "card string restricted", "pay int confidential", tolerance=3)
@@ -80,3 +79,29 @@ def test_a_file_without_a_header_does_not_show_its_first_row(project):
     project.declare("t", "id int", "email string pii")
     project.deliver("t", f"1,{EMAIL}\n2,{EMAIL}\n")
     assert "header: false" in project.fails("t").message
+
+
+def test_a_field_that_becomes_protected_leaves_every_old_version(embedded):
+    embedded.declare("u", "id int", gold={"sql": "select email from silver.t"})
+    embedded.deliver("u", "id\n1\n")
+    embedded.deliver("t", "id,email,cpf\n1,canary,canary\nx,canary,canary\n")
+    for email, cpf in (("internal", "internal"), ("pii", "restricted")):
+        embedded.declare("t", "id int", f"email string {email}", f"cpf string {cpf}", tolerance=1)
+        embedded.run_all()
+    assert {file.split("/")[0] for file in files_holding(embedded.lake, "canary")} == {"bronze"}
+
+
+def test_gold_does_not_join_hashes_of_two_keys(embedded, monkeypatch):
+    embedded.declare("t", "email string pii")
+    embedded.declare(
+        "u", "email string pii", gold={"sql": "select count(*) as n from silver.t join silver.u using (email)"}
+    )
+    for name in "tu":
+        embedded.deliver(name, "email\ncanary\n")
+    embedded.run_all()
+    monkeypatch.setenv("PLA_HASH_KEY", "another")
+    embedded.passes("t")
+    with pytest.raises(InvalidError, match="different keys; run `pla run"):
+        embedded.step("u", "gold")
+    embedded.passes("u")
+    assert embedded.rows("gold.u") == [(1,)]

@@ -48,7 +48,6 @@ def test_copper_follows_from_silvers_columns(project):
     assert project.column("quarantine.t", "_reasons") == [["order_no is missing"], ["day is not a valid date"]]
 
 
-@pytest.mark.parity
 def test_the_greatest_order_wins_within_a_batch_and_across_batches(project):
     silver = config(
         order_by=["seq"], columns=[{"source_name": "id"}, {"source_name": "status"}], partition_by=["status"]
@@ -91,7 +90,6 @@ def test_a_lossy_cast_fails_and_leaves_silver_as_it_was(project):
     assert project.rows("silver.t") == [(Decimal("1.5"),)]
 
 
-@pytest.mark.parity
 @pytest.mark.parametrize(
     ("expression", "cause"), [("cast(v as int)", "cannot be cast"), ("1 div n", "division by zero")]
 )

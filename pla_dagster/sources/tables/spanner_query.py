@@ -43,7 +43,7 @@ class Query:
 
     def results(self, line: Line, timeout: int, partition: bytes = b"") -> Any:
         """Rows of protobuf's `Value`s. The client joins the values that the server split."""
-        return StreamedResultSet(self._parts(line, timeout, partition), lazy_decode=True)  # type: ignore[no-untyped-call]
+        return StreamedResultSet(self._parts(line, timeout, partition), lazy_decode=True)
 
     def _parts(self, line: Line, timeout: int, partition: bytes) -> Iterator[Any]:
         """A part is held back until a token follows it, since a resumed stream sends it again."""

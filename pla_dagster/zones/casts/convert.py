@@ -51,7 +51,8 @@ def as_text(projection: Projection, value: str, datatype: str) -> str:
     if datatype in FLOATS:
         # The engines differ in when they use an exponent, and in how they spell infinity.
         written = projection.let(f"regexp_replace(CAST({value} AS string), 'inf', 'Infinity')")
-        return f"regexp_replace({without_exponent(projection, written)}, {text('[.]0?$')}, '')"
+        plain = projection.let(without_exponent(projection, written))
+        return f"CASE WHEN instr({plain}, '.') > 0 THEN regexp_replace({plain}, {text('[.]?0*$')}, '') ELSE {plain} END"
     return f"CAST({value} AS string)"
 
 

@@ -1,0 +1,1 @@
+"""Finds the keys that the source has deleted, keeps their trail, and keeps them deleted."""

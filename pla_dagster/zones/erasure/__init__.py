@@ -1,0 +1,1 @@
+"""Removes a subject from every table and file, and keeps it out."""

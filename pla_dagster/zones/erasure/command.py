@@ -1,0 +1,111 @@
+"""`pla erase`: records the intent, empties the contract's tables of a subject, then the Golds that read them."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime
+
+from pla_dagster.contract.columns import ARRIVAL
+from pla_dagster.contract.project import Project
+from pla_dagster.contract.table import ZONES, Table, TableRef
+from pla_dagster.errors import InvalidError
+from pla_dagster.lake import purging
+from pla_dagster.lake.engine import Engine
+from pla_dagster.lake.layout import Lake, open_lake
+from pla_dagster.lake.step import Step, open_step
+from pla_dagster.zones.dependants import all_records, dependent_golds
+from pla_dagster.zones.destinations import deliver
+from pla_dagster.zones.erasure.holds import INTENT, LIFTED, Hold, Holds, holding_secret, holds_in
+from pla_dagster.zones.erasure.receipt import Line, receipt
+from pla_dagster.zones.erasure.removal import DERIVED, RAW, REMOVED, finish_erasure, matching_rows
+from pla_dagster.zones.erasure.subjects import new_hold, parse_subject, subject_of
+from pla_dagster.zones.protocol import Request
+from pla_dagster.zones.reports import report
+from pla_dagster.zones.steps import run_step
+
+
+def _same_subject(holds: Sequence[Hold], hold: Hold) -> list[Hold]:
+    return [each for each in holds if each.subjects[0] == hold.subjects[0]]
+
+
+def _would_erase(step: Step, holds: Holds) -> list[Line]:
+    found = {
+        target: matching_rows(step, target, holds).select(*ARRIVAL) for target in RAW if step.record.current(target)
+    }
+    for target in (each for each in DERIVED if step.record.current(each)):
+        found[target] = step.read(target).join(found["bronze"], list(ARRIVAL), "left_semi")
+    return [Line(step.lake.label(step.location(target)), "would erase", rows.count()) for target, rows in found.items()]
+
+
+def dry_run(project: Project, table: Table, written: Sequence[str], engine: Engine) -> list[Line]:
+    values, request = parse_subject(table, written), Request(project.settings, table)
+    lake = open_lake(project.settings.lake, create=True)
+    with open_step(lake, table.name, engine) as step:
+        known = Holds.under(holding_secret(step, request, keep=False), step, request)
+        lines = _would_erase(step, known.only(new_hold(step, known, values, "")))
+    return lines + [Line(f"gold.{name}", "would rebuild") for name in dependent_golds(all_records(lake), table.name)]
+
+
+def _why_not_rebuilt(project: Project, name: str, engine: Engine) -> str | None:
+    if name not in project.tables:
+        return "it has no valid contract"
+    try:
+        result = run_step("gold", Request(project.settings, project.tables[name], project.tables), engine)
+    except InvalidError as error:
+        return str(error)
+    return None if result.outcome in ("written", "unchanged") else result.message
+
+
+def _clear_gold(project: Project, lake: Lake, name: str, engine: Engine, since: datetime) -> str:
+    cause = _why_not_rebuilt(project, name, engine)
+    with open_step(lake, name, engine) as step:
+        lake.remove(lake.private(f"staging/{name}"))
+        if cause:
+            logging.getLogger("pla").warning("gold.%s is dropped until its next run, because %s", name, cause)
+            lake.remove(lake.export(TableRef("gold", name)))
+            step.stage("gold", "drop")
+            step.commit()
+            lake.remove(step.location("gold"))
+            return "dropped"
+        # It may have read the contract in the past only, so that no input told it to purge.
+        if (purged := step.record.purged("gold")) is None or purged.committed_at < since:
+            purging.stage_due(step, ["gold"])
+            step.commit()
+        purging.finish(step)
+    return "rebuilt"
+
+
+def erase(project: Project, table: Table, written: Sequence[str], by: str, engine: Engine) -> list[Line]:
+    """A second call for the same subject finishes what a kill left, and scans again."""
+    values, request = parse_subject(table, written), Request(project.settings, table)
+    lake = open_lake(project.settings.lake, create=True)
+    with open_step(lake, table.name, engine) as step:
+        known = Holds.under(holding_secret(step, request), step, request)
+        hold = new_hold(step, known, values, by)
+        before = step.record.noted(REMOVED)
+        finish_erasure(step, request)
+        if not _same_subject(known.holds, hold):
+            step.stage(INTENT, "note", detail=hold.model_dump(mode="json"))
+            step.commit()
+            finish_erasure(step, request)
+        removed = step.record.noted(REMOVED)
+        assert removed is not None
+        for zone in ZONES[:-1]:
+            deliver(step, table, zone, report(step, zone, "unchanged", ""))
+    names = dependent_golds(all_records(lake), table.name)
+    golds = {name: _clear_gold(project, lake, name, engine, removed.committed_at) for name in names}
+    return list(receipt(project, lake, table, values, {} if removed is before else removed.detail["rows"], golds))
+
+
+def lift(project: Project, table: Table, written: Sequence[str], by: str, engine: Engine) -> None:
+    values, request = parse_subject(table, written), Request(project.settings, table)
+    with open_step(open_lake(project.settings.lake, create=True), table.name, engine) as step:
+        finish_erasure(step, request)
+        subject = subject_of(Holds.of(step, request).secret, values)
+        held = [hold for hold in holds_in(step.record) if hold.subjects[0] == subject]
+        if not held:
+            raise InvalidError(
+                f"that subject is not held out of {table.name}; `pla erase {table.name}` lists the holds"
+            )
+        for hold in held:
+            step.stage(LIFTED, "note", detail={"number": hold.number, "by": by})
+        step.commit()

@@ -1,0 +1,73 @@
+"""What an erasure did to each table, and what a scan of that table's files finds afterwards."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from pla_dagster.contract.project import Project
+from pla_dagster.contract.table import Table, TableRef
+from pla_dagster.lake.layout import LEDGER, Lake
+from pla_dagster.lake.record import Record
+from pla_dagster.zones.erasure.holds import Holds
+from pla_dagster.zones.erasure.removal import DERIVED, RAW, pieces_of
+from pla_dagster.zones.erasure.scan import Columns, Scanner
+from pla_dagster.zones.protection import hash_key
+
+
+@dataclass(frozen=True)
+class Line:
+    table: str
+    action: str | None = None
+    rows: int | None = None
+    files_scanned: int | None = None
+    traces: Sequence[str] | None = None
+
+
+def _own_columns(table: Table, record: Record, target: str, field: str) -> set[str]:
+    if target in RAW:
+        places = (Holds(table).place(table.field_named(field), piece) for piece in pieces_of(record, target).values())
+        return {place.origin.column for place in places if place.origin}
+    if target in ("copper", "quarantine"):
+        return {field}
+    return {column.name for column in table.silver if column.source == field}
+
+
+def _gold_columns(project: Project, table: Table, record: Record, ref: TableRef, field: str) -> set[str]:
+    """Those that carry the field on under its name. One that is computed from it, like a count, does not."""
+    if ref.zone != "gold":
+        return _own_columns(table, record, ref.zone, field) if ref.name == table.name else set()
+    return {
+        column.name
+        for column in project.columns.get(ref, ())
+        for source, name in column.inputs
+        if name.lower() == column.name.lower()
+        and name.lower() in map(str.lower, _gold_columns(project, table, record, source.stored, field))
+    }
+
+
+def receipt(
+    project: Project,
+    lake: Lake,
+    table: Table,
+    values: Mapping[str, str],
+    rows: Mapping[str, int],
+    golds: Mapping[str, str],
+) -> Iterator[Line]:
+    """`rows` are those erased, by table, and `golds` say what was done to each."""
+    scanner, record = Scanner(lake, table, values, hash_key(project.settings, lake, table)), Record(lake, table.name)
+
+    def lines(ref: TableRef, action: str, count: int | None, columns: Columns) -> Iterator[Line]:
+        for location, done in ((lake.table(ref), action), (lake.export(ref), "rewritten")):
+            found = scanner.scan(location, columns)
+            if found.files or done == "dropped":
+                yield Line(lake.label(location), done, count, found.files, found.traces)
+            count = None
+
+    for target in (*RAW, *DERIVED):
+        columns = {field: _own_columns(table, record, target, field) for field in values}
+        yield from lines(TableRef(target, table.name), "erased", rows.get(target, 0), columns)
+    for name, action in golds.items():
+        ref = TableRef("gold", name)
+        yield from lines(ref, action, None, {f: _gold_columns(project, table, record, ref, f) for f in values})
+    for location in (lake.table(LEDGER), lake.commit_record(table.name)):
+        found = scanner.scan(location, {})
+        yield Line(lake.label(location), None, None, found.files, found.traces)

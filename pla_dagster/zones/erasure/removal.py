@@ -1,0 +1,109 @@
+"""Takes the held subjects out of a contract's own tables. It needs only the recorded hashes, so any step can do it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pla_dagster.contract.columns import ARRIVAL
+from pla_dagster.contract.table import ZONES, TableRef
+from pla_dagster.lake import purging
+from pla_dagster.lake.failures import carried_through_engine
+from pla_dagster.lake.record import Commit, Record
+from pla_dagster.lake.step import Step
+from pla_dagster.zones.batches import NOT_ERASED, Batch, LandedPiece, PieceId, load_batches
+from pla_dagster.zones.deletes import trail
+from pla_dagster.zones.erasure.holds import INTENT, Holds
+from pla_dagster.zones.erasure.matcher import Matcher, blanked
+from pla_dagster.zones.protocol import Request
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+REMOVED = "erasure:removed"
+RAW = ("bronze", "keys")
+DERIVED = ("quarantine", "copper", trail.TRAIL, "history", "silver")
+"""Each of their rows points at its record in Bronze."""
+
+
+def is_unfinished(record: Record) -> bool:
+    intent, removed = record.noted(INTENT), record.noted(REMOVED)
+    return intent is not None and (removed is None or removed.seq < intent.seq)
+
+
+def pieces_of(record: Record, target: str) -> dict[PieceId, LandedPiece]:
+    written = record.written(target)
+    batches = load_batches(record) if target == "bronze" else [Batch(**written.detail["batch"])] if written else []
+    return {PieceId(batch.number, n): piece for batch in batches for n, piece in enumerate(batch.pieces)}
+
+
+def by_piece(rows: pa.RecordBatch) -> Iterator[tuple[PieceId, pa.RecordBatch]]:
+    places = pa.table(rows.select(["_batch", "_piece"])).group_by(["_batch", "_piece"]).aggregate([])
+    for place in places.to_pylist():
+        at = PieceId(place["_batch"], place["_piece"])
+        yield at, rows.filter(pc.and_(pc.equal(rows["_batch"], at.batch), pc.equal(rows["_piece"], at.piece)))
+
+
+def _matching(
+    matchers: Mapping[PieceId, Matcher | None], blank: bool, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    with carried_through_engine():
+        for batch in batches:
+            for at, rows in by_piece(batch):
+                if (matcher := matchers[at]) and (found := rows.filter(matcher.matches(rows))).num_rows:
+                    yield blanked(found, pa.repeat(True, found.num_rows)) if blank else found
+
+
+def matching_rows(step: Step, target: str, holds: Holds, *, blank: bool = False) -> "DataFrame":
+    from pyspark.sql.types import StructField, StructType
+
+    matchers = {at: holds.matcher(piece) for at, piece in pieces_of(step.record, target).items()}
+    rows = step.read(target).where(NOT_ERASED)
+    plain = StructType([StructField(field.name, field.dataType) for field in rows.schema.fields])
+    return rows.mapInArrow(partial(_matching, matchers, blank), plain)
+
+
+def _restage(step: Step, target: str, copper: tuple[Commit, Commit] | None) -> Commit:
+    """As its last write but for the rows. `copper` is Copper's write before and after, which Silver goes on from."""
+    written = step.record.written(target)
+    assert written is not None
+    inputs, detail = written.inputs, {} if target == "bronze" else written.detail
+    if target == "silver" and copper and inputs == {f"copper.{step.name}": copper[0].pin}:
+        inputs, detail = {f"copper.{step.name}": copper[1].pin}, detail | {"copper_rows": copper[1].row_count}
+    return step.stage(target, "change", data_hash=written.data_hash, inputs=inputs, detail=detail)
+
+
+def _remove(step: Step, holds: Holds) -> None:
+    record, counts, copper = step.record, {}, None
+    same_place = " AND ".join(f"t.{name} = s.{name}" for name in ARRIVAL)
+    for target in (each for each in RAW if record.current(each)):
+        blanks = matching_rows(step, target, holds, blank=True)
+        counts[target] = blanks.count()
+        if counts[target]:
+            step.merge(target, blanks, f"ON {same_place} WHEN MATCHED THEN UPDATE SET *")
+            _restage(step, target, None)
+    for target in (each for each in DERIVED if counts.get("bronze") and record.current(each)):
+        erased = step.engine.read(step.location("bronze")).where(f"NOT ({NOT_ERASED})").select(*ARRIVAL)
+        counts[target], before = step.merge_delete(target, erased), record.written(target)
+        if target == trail.TRAIL:
+            trail.stage(step)
+        elif before and target == "copper":
+            copper = before, _restage(step, target, None)
+        else:
+            _restage(step, target, copper)
+    for zone in ZONES[:-1]:
+        # Each is written anew when its zone is next delivered.
+        step.lake.remove(step.lake.export(TableRef(zone, step.name)))
+    step.lake.remove(step.lake.private(f"staging/{step.name}"))
+    step.stage(REMOVED, "note", detail={"rows": counts})
+    purging.stage_due(step, (*RAW, *DERIVED))
+    step.commit()
+
+
+def finish_erasure(step: Step, request: Request) -> None:
+    purging.finish(step)
+    if is_unfinished(step.record):
+        _remove(step, Holds.of(step, request))
+        purging.finish(step)

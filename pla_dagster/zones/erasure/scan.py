@@ -1,0 +1,76 @@
+"""Looks through files for a subject. It shares no search with the erasure that it checks."""
+
+import hmac
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pla_dagster.contract.table import Table
+from pla_dagster.lake.layout import Lake
+from pla_dagster.zones.erasure.matcher import normalised
+from pla_dagster.zones.protection import HashKey
+
+Columns = Mapping[str, Iterable[str]]
+"""By field of the subject, the columns of one table that hold it."""
+_DISTINCTIVE = re.compile(r"(?=.*\D).{8,}|.{11,}", re.S)
+"""A shorter value occurs by chance, as an amount or in a file's name, so it is looked for in its own columns only."""
+
+
+@dataclass(frozen=True)
+class Scanned:
+    files: int
+    traces: list[str]
+    """The files that hold the subject, each with where."""
+
+
+class Scanner:
+    def __init__(self, lake: Lake, table: Table, values: Mapping[str, str], key: HashKey | None) -> None:
+        self._lake, self._fields = lake, {name: table.field_named(name) for name in values}
+        self._forms = {name: {value} for name, value in values.items()}
+        for name, value in values.items():
+            if key and self._fields[name].classification == "pii":
+                self._forms[name].add(hmac.digest(key.secret, value.encode(), "sha256").hex())
+        # Other subjects share one part of a key that has several.
+        forms = next(iter(self._forms.values())) if len(values) == 1 else set()
+        needles = [re.escape(form) for form in forms if _DISTINCTIVE.fullmatch(form)]
+        self._anywhere = re.compile(rf"(?<![\w.@-])(?:{'|'.join(needles)})(?![\w@-]|\.\w+@)") if needles else None
+
+    def _in_text(self, text: str) -> bool:
+        return self._anywhere is not None and self._anywhere.search(text) is not None
+
+    def _in_rows(self, rows: pa.RecordBatch, columns: Columns) -> str | None:
+        names: dict[str, str] = {name.lower(): name for name in rows.schema.names}
+        found, holding = set(range(rows.num_rows)), []
+        for field, candidates in columns.items():
+            present = [names[name.lower()] for name in candidates if name.lower() in names]
+            holding += present
+            cells = ((row, cell) for name in present for row, cell in enumerate(rows.column(name).to_pylist()))
+            found &= {row for row, cell in cells if normalised(cell, self._fields[field]) in self._forms[field]}
+        if found and holding:
+            return holding[0]
+        for name, column in zip(rows.schema.names, rows.columns, strict=True) if self._anywhere else ():
+            if not (pa.types.is_temporal(column.type) or pa.types.is_floating(column.type)) and self._in_text(
+                "\n".join(map(str, column.drop_null().to_pylist()))
+            ):
+                return str(name)
+        return None
+
+    def _trace(self, file: str, columns: Columns) -> str | None:
+        if self._in_text(unquote(file.removeprefix(self._lake.root))):
+            return "its name"
+        with self._lake.open(file) as stream:
+            if not file.endswith(".parquet"):
+                return "its text" if self._in_text(stream.read().decode(errors="replace")) else None
+            for rows in pq.ParquetFile(stream).iter_batches():
+                if column := self._in_rows(rows, columns):
+                    return f"the column {column}"
+        return None
+
+    def scan(self, location: str, columns: Columns) -> Scanned:
+        files = self._lake.files(location)
+        found = ((file, self._trace(file, columns)) for file in files)
+        return Scanned(len(files), [f"{file}, in {where}" for file, where in found if where])

@@ -1,0 +1,56 @@
+"""Reads pieces of Bronze under a contract: finds the fields, settles their spelling, casts, checks and protects."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from pla_dagster.contract.table import Table
+from pla_dagster.zones.batches import NOT_ERASED, LandedPiece, PieceId, rows_of
+from pla_dagster.zones.casts.convert import Style
+from pla_dagster.zones.cells import read_cells
+from pla_dagster.zones.judging import judge
+from pla_dagster.zones.matching import Layout
+from pla_dagster.zones.protection import HashKey
+from pla_dagster.zones.spellings import Spellings, Survey, survey
+from pla_dagster.zones.verdicts import History
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Readings = Mapping[tuple[Layout, tuple[Style, ...]], Sequence[PieceId]]
+"""The pieces that the same SQL reads."""
+
+
+def known_spellings(table: Table, history: History, pieces: Sequence[PieceId]) -> Spellings:
+    inherited = {at: dict(taken) for verdict in history.passed for at, taken in verdict.inherited.items()}
+    return Spellings(
+        table,
+        settled=dict(history.published.settled) if history.published else {},
+        inherited={str(at): inherited[str(at)] for at in pieces if str(at) in inherited},
+    )
+
+
+def settle_readings(
+    bronze: "DataFrame", layouts: Mapping[PieceId, Layout], pieces: Mapping[PieceId, LandedPiece], spellings: Spellings
+) -> Readings:
+    by_layout: dict[Layout, list[PieceId]] = defaultdict(list)
+    for at, layout in layouts.items():
+        by_layout[layout].append(at)
+    found: Survey = {}
+    for layout, alike in by_layout.items():
+        found |= survey(*read_cells(bronze.where(rows_of(alike)), spellings.table, layout), spellings.table)
+    readings: dict[tuple[Layout, tuple[Style, ...]], list[PieceId]] = defaultdict(list)
+    for at, styles in spellings.settle({at: pieces[at].name for at in layouts}, found).items():
+        readings[layouts[at], styles].append(at)
+    return readings
+
+
+def judged_rows(bronze: "DataFrame", table: Table, readings: Readings, key: HashKey | None) -> "DataFrame":
+    """With nothing to read there are no rows, but still the columns that Copper and quarantine are defined by."""
+    readings = readings or {(Layout("", (None,) * len(table.fields)), (Style(),) * len(table.fields)): []}
+    parts = [
+        judge(*read_cells(bronze.where(rows_of(pieces)).where(NOT_ERASED), table, layout), styles, table, key)
+        for (layout, styles), pieces in readings.items()
+    ]
+    return reduce(lambda left, right: left.unionByName(right), parts)

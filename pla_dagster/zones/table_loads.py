@@ -1,0 +1,164 @@
+"""Decides which rows of a table source the next batch holds, and lands them with its cursor and its keys."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from pla_dagster.contract.names import did_you_mean
+from pla_dagster.contract.source_models import TableSource
+from pla_dagster.contract.table import Field, Table, digest
+from pla_dagster.errors import ViolationError
+from pla_dagster.lake.step import Step
+from pla_dagster.sources.piece import Piece
+from pla_dagster.sources.tables.opening import open_reader
+from pla_dagster.sources.tables.protocol import TableReader, Window
+from pla_dagster.zones.batches import Batch, since_snapshot
+from pla_dagster.zones.cursors import CursorColumn
+from pla_dagster.zones.erasure.holds import Holds
+from pla_dagster.zones.landing import Landing
+from pla_dagster.zones.matching import ClashError, locate
+from pla_dagster.zones.protocol import Request
+from pla_dagster.zones.repeats import without_repeats
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_SEEN = "source"
+"""The commit record's note of what the last load saw, by which the next one knows that nothing is new."""
+_MOST_COMPARED = 100_000
+"""Beyond this many rows, starting an engine costs less than comparing them here."""
+
+
+def _header_of(field: Field, table: Table, reader: TableReader) -> str | None:
+    try:
+        found = (locate(name, reader.headers)[0] for name in (field.source_name, *field.former_names))
+        index = next((each for each in found if each is not None), None)
+    except ClashError as clash:
+        raise ViolationError(f"{reader.name}: {clash}") from None
+    if index is None and (not field.optional or field.name == table.cursor):
+        hint = did_you_mean(field.source_name, reader.headers)
+        raise ViolationError(
+            f"{reader.name} has no column '{field.source_name}'{hint}\n"
+            f"Nothing was loaded. Mend the source, or `source_name` in {table.contract_file}."
+        )
+    return None if index is None else reader.headers[index]
+
+
+def _rows(pieces: Sequence[Piece]) -> Iterator[tuple[object, ...]]:
+    for piece in pieces:
+        for batch in piece.read():
+            values = batch.drop_columns(["_position"]).columns
+            # Python's dates end before Arrow's do.
+            plain = (each.cast(pa.string()) if pa.types.is_temporal(each.type) else each for each in values)
+            yield from zip(*(each.to_pylist() for each in plain), strict=True)
+
+
+def _fingerprint(reader: TableReader, pieces: Callable[[], Sequence[Piece]]) -> str | None:
+    """Equal for the same rows in any order. None if there are too many."""
+    if reader.stamp:
+        return reader.stamp
+    planned, total = pieces(), 0
+    with closing(row for row in _rows(planned)) as rows:
+        for count, row in enumerate(rows):
+            if count >= _MOST_COMPARED:
+                return None
+            total += int.from_bytes(hashlib.sha256(repr(row).encode()).digest())
+    return digest([total, repr(planned[0].columns)])
+
+
+class _TableLoad:
+    def __init__(self, step: Step, request: Request, reader: TableReader, batches: Sequence[Batch], holds: Holds):
+        self._step, self._table, self._reader, self._batches = step, request.table, reader, list(batches)
+        self._options, self._holds = request.options, holds
+        found = {field.name: _header_of(field, self._table, reader) for field in self._table.fields}
+        self._header = {name: header for name, header in found.items() if header is not None}
+        self._headers = [header for header in reader.headers if header in self._header.values()]
+        self._hash = digest([self._table.data_hash("bronze"), sorted(self._headers)])
+        self._terms = digest([self._hash, sorted(reader.headers), holds.token])
+        noted = step.record.noted(_SEEN)
+        self._noted = noted.detail if noted else {}
+        is_comparable = self._noted.get("terms") == self._terms
+        self._seen: dict[str, str | None] = dict(self._noted) if is_comparable else {"terms": self._terms}
+
+    def _comparable(self) -> list[Batch]:
+        """With a key, a change of the columns reads every row again, and so fills a new column for old rows."""
+        batches = [b for b in since_snapshot(self._batches) if b.pieces and b.pieces[0].unread is not None]
+        if not self._table.keys:
+            return batches
+        return [*takewhile(lambda batch: batch.data_hash == self._hash, reversed(batches))][::-1]
+
+    def _landing(self, target: str, pieces: Sequence[Piece], number: int) -> Landing:
+        landing = Landing(self._step, self._table, target, number, [(piece.name, piece) for piece in pieces])
+        unread = tuple(header for header in self._reader.headers if header not in self._headers)
+        whole = [f.name for f in self._table.fields if f.name in self._header and "." not in f.source_name]
+        for index, piece in enumerate(landing.pieces):
+            columns = tuple(
+                column.model_copy(update={"fields": tuple(n for n in whole if self._header[n] == column.header)})
+                for column in piece.columns
+            )
+            landing.pieces[index] = piece.model_copy(update={"columns": columns, "unread": unread})
+        return landing
+
+    def _window_fingerprint(self, window: Window | None) -> str | None:
+        return _fingerprint(self._reader, lambda: self._reader.pieces(self._headers, window))
+
+    def _land_rows(self) -> Batch | None:
+        table, earlier = self._table, self._comparable() if self._table.incremental else []
+        column = CursorColumn(table, self._reader, self._header[table.cursor]) if table.cursor else None
+        cursor = next((b.cursor for b in reversed(earlier) if column and b.cursor and column.accepts(b.cursor)), None)
+        is_backfill = self._options.is_backfill
+        window = None if column is None else column.backfill(self._options) if is_backfill else column.window(cursor)
+        if not is_backfill:
+            fingerprint = self._window_fingerprint(window)
+            if fingerprint and fingerprint == self._seen.get("rows"):
+                return None
+            self._seen["rows"] = fingerprint
+        landing = self._landing("bronze", self._reader.pieces(self._headers, window), len(self._batches) + 1)
+        rows: DataFrame = landing.rows(self._holds)
+        if column and earlier:
+            keys = [self._header[key.name] for key in table.keys]
+            rows = without_repeats(self._step, rows, landing.pieces[0], earlier, keys, window)
+        batch = landing.write(rows).model_copy(update={"data_hash": self._hash, "backfill": is_backfill})
+        if earlier and not batch.rows:
+            self._step.stage_if_moved("bronze")
+            return None
+        if column and not is_backfill:
+            cursor = column.advance(cursor)
+            if (following := column.window(cursor)) != window:
+                self._seen["rows"] = self._window_fingerprint(following)
+        batch = batch.model_copy(update={"cursor": cursor})
+        landing.stage(batch)
+        return batch
+
+    def _list_keys(self, is_due: bool) -> None:
+        """At the same moment as the rows, so that a key which is not listed was deleted before it."""
+        headers = list(dict.fromkeys(self._header[key.name] for key in self._table.keys))
+        pieces = self._reader.pieces(headers, None)
+        fingerprint = _fingerprint(self._reader, lambda: pieces)
+        listed = fingerprint and digest([fingerprint, headers, len(self._batches)])
+        if listed is None or listed != self._seen.get("keys") or is_due:
+            landing = self._landing("keys", pieces, len(self._batches))
+            landing.stage(landing.write(landing.rows(self._holds)))
+        self._seen["keys"] = listed
+
+    def land(self) -> Batch | None:
+        batch = self._land_rows()
+        self._batches += [batch] if batch else []
+        if self._table.lists_keys:
+            self._list_keys(is_due=self._step.record.current("keys") is None)
+        if self._seen != self._noted:
+            self._step.stage(_SEEN, "note", detail=self._seen)
+        self._step.commit()
+        return batch
+
+
+def load_table(
+    step: Step, request: Request, source: TableSource, batches: Sequence[Batch], holds: Holds
+) -> Batch | None:
+    """The new batch, or None if the source has no new row."""
+    with open_reader(source, request.settings.project, request.bigquery_client) as reader:
+        return _TableLoad(step, request, reader, batches, holds).land()

@@ -1,0 +1,90 @@
+"""Upkeep of some contracts and of the ledger. It ends by noting which deletes have now left every file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from pla_dagster.contract.project import Project
+from pla_dagster.errors import PlaError
+from pla_dagster.lake.engine import Engine
+from pla_dagster.lake.failures import guarded
+from pla_dagster.lake.layout import LEDGER, TARGETS, Lake, open_lake
+from pla_dagster.lake.locks import locked
+from pla_dagster.lake.record import Commit, Record
+from pla_dagster.lake.step import open_step
+from pla_dagster.lake.upkeep import Kept, keep_up, keep_up_metadata, oldest_write
+from pla_dagster.zones.deletes import trail
+from pla_dagster.zones.dependants import all_records, dependent_golds, inputs_of
+from pla_dagster.zones.erasure.removal import finish_erasure
+from pla_dagster.zones.protocol import Request
+
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+@dataclass
+class Upkeep:
+    tables: list[Kept] = field(default_factory=list)
+    hard_deleted: dict[str, int] = field(default_factory=dict)
+    failures: dict[str, PlaError] = field(default_factory=dict)
+    """One contract's failure does not keep the others waiting."""
+
+
+def _as_of(records: Mapping[str, Record], gold: Commit, name: str) -> datetime:
+    """How old the contract's current rows are in this version of a Gold."""
+    times = [_NEVER]
+    for ref in inputs_of(gold):
+        pin = gold.inputs[str(ref)]
+        if ref.zone == "gold" and ref.name in records:
+            earlier = (c for c in records[ref.name].of("gold") if c.pin == pin)
+            times += [_as_of(records, commit, name) for commit in earlier]
+        elif ref.stored.name == name and ref.target.zone == ("silver" if ref == ref.stored else "copper"):
+            times.append(datetime.fromisoformat(pin.get("deletes", pin)["at"]))
+    return min(times)
+
+
+def _mark_hard_deleted(lake: Lake, records: Mapping[str, Record], name: str, engine: Engine) -> int:
+    with open_step(lake, name, engine) as step:
+        silver = oldest_write(step.record, "silver")
+        golds = (oldest_write(records[each], "gold") for each in dependent_golds(records, name))
+        times = [_as_of(records, gold, name) for gold in golds if gold] + ([silver.committed_at] if silver else [])
+        gone = f"_status = 'removed' AND _removed_at <= {trail.moment(min([datetime.now(UTC), *times]))}"
+        if count := trail.move(step, gone, "hard-deleted", "_hard_deleted_at"):
+            trail.stage(step)
+        else:
+            step.stage_if_moved(trail.TRAIL)
+        step.commit()
+        return count
+
+
+def _keep_contract(project: Project, lake: Lake, name: str, retention: timedelta, engine: Engine) -> list[Kept]:
+    if not Record(lake, name).exists:
+        return []
+    with open_step(lake, name, engine) as step:
+        finish_erasure(step, Request(project.settings, project.tables[name]))
+        kept = [keep_up(step, target, retention) for target in TARGETS if step.record.current(target)]
+        keep_up_metadata(lake, lake.commit_record(name), retention)
+    return kept
+
+
+def _keep_ledger(lake: Lake, retention: timedelta) -> list[Kept]:
+    if not lake.holds_files(lake.table(LEDGER)):
+        return []
+    with locked(lake, LEDGER.name):
+        kept = keep_up_metadata(lake, lake.table(LEDGER), retention)
+    return [kept] if kept else []
+
+
+def maintain(project: Project, names: Sequence[str], retention: timedelta, engine: Engine) -> Upkeep:
+    lake, result = guarded(lambda: open_lake(project.settings.lake)), Upkeep()
+    chores = {name: partial(_keep_contract, project, lake, name, retention, engine) for name in names}
+    for name, chore in {**chores, LEDGER.name: partial(_keep_ledger, lake, retention)}.items():
+        try:
+            result.tables += guarded(chore)
+        except PlaError as error:
+            result.failures[name] = error
+    records = guarded(lambda: all_records(lake))
+    for name in names:
+        if name in records and name not in result.failures and trail.summary(records[name]).of(["removed"]):
+            result.hard_deleted[name] = guarded(partial(_mark_hard_deleted, lake, records, name, engine))
+    return result
