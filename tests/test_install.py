@@ -55,7 +55,17 @@ def test_an_installed_package_runs_the_readmes_table(folder, tmp_path, package):
     # The dependencies are borrowed, so that no network is needed. The checkout, itself named in a .pth file, is not.
     packages = Path(sysconfig.get_path("purelib", vars={"base": venv}))
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    uv("pip", "install", "--no-deps", "--no-build-isolation", "--no-cache", "--python", venv, package(source))
+    uv(
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-cache",
+        "--compile-bytecode",
+        "--python",
+        venv,
+        package(source),
+    )
     shutil.rmtree(source)
 
     folder.write_contract("orders", readme_block("yaml", "Orders of the web shop"))

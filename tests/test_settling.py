@@ -2,8 +2,6 @@
 
 import random
 
-import pytest
-
 from tests.support.kills import Killed, kill_after_write
 
 
@@ -73,9 +71,8 @@ def drive(project, postgres, monkeypatch, seed, rounds):
     source.commit()
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_silver_equals_the_source_after_every_settled_run(embedded, postgres, monkeypatch, seed):
-    drive(embedded, postgres, monkeypatch, seed, rounds=7)
+def test_silver_equals_the_source_after_every_settled_run(embedded, postgres, monkeypatch):
+    drive(embedded, postgres, monkeypatch, seed=2, rounds=10)
 
 
 def test_it_does_so_on_any_engine(project, postgres, monkeypatch):

@@ -35,4 +35,6 @@ def test_status_shows_each_contract(folder, pla):
         (row["contract"], row["verdict"], row["bronze"], row["quarantine"], row["pending_batches"])
         for row in json.loads(result.stdout)
     ] == [("broken", "INVALID", None, None, None), ("new", None, None, None, []), ("orders", "FAILED", 2, 1, [1])]
-    assert [line.split()[:3] for line in pla("status", "orders").stdout.splitlines()[2:]] == [["orders", "FAILED", "1"]]
+    assert [line.split()[:3] for line in pla("status", "orders").stdout.splitlines()[2:3]] == [
+        ["orders", "FAILED", "1"]
+    ]

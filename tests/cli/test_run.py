@@ -27,8 +27,8 @@ def test_a_run_accounts_for_its_rows_and_is_recorded(folder, pla):
     result = pla("run")
     assert result.exit_code == 0
     header, _, row = (text.split()[:-1] for text in result.stdout.splitlines())
-    assert header == ["contract", "status", "read", "published", "quarantined", "superseded", "withheld", "gold_rows"]
-    assert row == ["orders", "published", "4", "2", "1", "1", "0", "2"]
+    assert header == "contract status read published quarantined superseded deleted withheld gold_rows".split()
+    assert row == ["orders", "published", "4", "2", "1", "1", "0", "0", "2"]
     progress = [text.split()[0] for text in result.stderr.splitlines()]
     assert progress == ["Running", "bronze.orders", "copper.orders", "silver.orders", "gold.orders"]
     [run] = recorded_runs(folder.root / ".dagster")
@@ -107,15 +107,15 @@ JUDGED = step(read=10, published=9, quarantined=1)
 @pytest.mark.parametrize(
     ("steps", "expected"),
     [
-        ([LANDED, JUDGED, step(read=9, published=7, superseded=2), step()], ("published", 10, 7, 1, 2, 0)),
-        ([SAME, SAME, SAME, SAME], ("unchanged", 0, 0, 0, 0, 0)),
-        ([LANDED, step("failed", read=15, quarantined=2, withheld=13)], ("failed", 15, 0, 2, 0, 13)),
-        ([LANDED, InfrastructureError()], ("error", 10, 0, 0, 0, 10)),
-        ([LANDED, JUDGED, step("failed")], ("failed", 10, 0, 1, 0, 9)),
-        ([LANDED, JUDGED, step(read=50, published=48, superseded=2), step()], ("published", 51, 48, 1, 2, 0)),
-        ([SAME, SAME, step(read=9, published=9), step()], ("published", 9, 9, 0, 0, 0)),
+        ([LANDED, JUDGED, step(read=9, published=7, superseded=2), step()], ("published", 10, 7, 1, 2, 0, 0)),
+        ([SAME, SAME, SAME, SAME], ("unchanged", 0, 0, 0, 0, 0, 0)),
+        ([LANDED, step("failed", read=15, quarantined=2, withheld=13)], ("failed", 15, 0, 2, 0, 0, 13)),
+        ([LANDED, InfrastructureError()], ("error", 10, 0, 0, 0, 0, 10)),
+        ([LANDED, JUDGED, step("failed")], ("failed", 10, 0, 1, 0, 0, 9)),
+        ([LANDED, JUDGED, step(read=50, published=48, superseded=2), step()], ("published", 51, 48, 1, 2, 0, 0)),
+        ([SAME, SAME, step(read=9, published=9), step()], ("published", 9, 9, 0, 0, 0, 0)),
     ],
     ids=["load", "rerun", "pending batch", "outage", "failed cast", "silver rebuilt", "silver catches up"],
 )
 def test_the_summary_adds_up(steps, expected):
-    assert line("orders", dict(zip(("bronze", "copper", "silver", "gold"), steps, strict=False)), 0)[1:7] == expected
+    assert line("orders", dict(zip(("bronze", "copper", "silver", "gold"), steps, strict=False)), 0)[1:8] == expected

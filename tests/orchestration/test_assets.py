@@ -61,7 +61,8 @@ def test_a_check_launched_alone_records_what_it_publishes(project, instance):
     project.deliver("orders", "id,amount\n1,5\n")
     project.passes("orders", through="bronze")
     selection = dg.AssetSelection.checks(dg.AssetCheckKey(key("copper.orders"), "values"))
-    result = dg.materialize(load(project).assets, QUIET, instance, selection=selection)
+    definitions = load(project)
+    result = dg.materialize(definitions.assets, QUIET, instance, definitions.resources, selection=selection)
     assert [check.check_name for check in result.get_asset_check_evaluations()] == ["values"]
     assert materialized(result) == ["copper.orders"]
 
@@ -87,7 +88,7 @@ def test_a_skipped_step_yields_nothing_and_says_so(folder, instance, tables):
 def test_only_infrastructure_is_retried(folder, instance, error, failures, attempts, success):
     calls = []
 
-    def step(project, table, zone):
+    def step(project, table, zone, options):
         calls.append(zone)
         if len(calls) <= failures:
             raise error("it broke") from ValueError("hunter" + "2")

@@ -3,7 +3,7 @@ import time
 import dagster as dg
 import pytest
 
-from tests.orchestration.helpers import declare, key, launch, load, names
+from tests.orchestration.helpers import QUIET, declare, key, launch, load, names
 
 DAILY = {"schedule": "0 5 * * *", "timezone": "UTC"}
 
@@ -25,6 +25,7 @@ def test_one_schedule_for_each_cron_and_time_zone(folder):
         "daily_0325_Etc_GMTplus3",
         "daily_0325_Etc_GMT_3",
         "cron_xby15_8to18_x_x_monandfri_UTC",
+        "upkeep",
     ]
 
 
@@ -49,7 +50,10 @@ def test_a_cron_that_dagster_refuses_is_loud_and_the_chain_stays(folder):
     declare(folder, "orders", schedule="0 0 * * 5L", timezone="UTC")
     definitions = load(folder)
     specs = {".".join(spec.key.path): spec for spec in definitions.resolve_all_asset_specs()}
-    assert (definitions.schedules, sorted(specs)) == ([], sorted([*chain("orders"), "schedule.orders"]))
+    assert ([each.name for each in definitions.schedules], sorted(specs)) == (
+        ["upkeep"],
+        sorted([*chain("orders"), "schedule.orders"]),
+    )
     assert "Dagster cannot run the schedule" in specs["schedule.orders"].description
 
 
@@ -58,7 +62,7 @@ def test_automation_starts_on_outside_dev(folder, env, status):
     declare(folder, "orders", **DAILY)
     folder.env = env
     definitions = load(folder)
-    assert [each.default_status.value for each in (*definitions.schedules, *definitions.sensors)] == [status] * 2
+    assert [each.default_status.value for each in (*definitions.schedules, *definitions.sensors)] == [status] * 3
 
 
 class Ticks:
@@ -105,3 +109,15 @@ def test_a_gold_that_stays_behind_is_tried_again_ever_more_slowly(folder, instan
     inputs = "third"
     instance.add_run(dg.DagsterRun("job", asset_selection={key("gold.sales")}, status=dg.DagsterRunStatus.STARTED))
     assert tick() == []
+
+
+def test_the_upkeep_job_follows_the_platforms_schedule_and_retention(folder, instance):
+    folder.write("contracts/platform.yaml", "upkeep: {retention: 0s, schedule: '0 4 * * 0'}")
+    declare(folder, "orders")
+    for rows in ("1", "2"):
+        folder.deliver("orders", f"id\n{rows}\n")
+        folder.passes("orders")
+    definitions = load(folder)
+    assert definitions.resolve_schedule_def("upkeep").cron_schedule == "0 4 * * 0"
+    assert definitions.resolve_job_def("upkeep").execute_in_process(QUIET, instance).success
+    assert (len(list(folder.lake.glob("gold/orders/*.parquet"))), folder.rows("gold.orders")) == (1, [(2,)])

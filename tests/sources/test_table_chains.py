@@ -7,8 +7,6 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
-from pla_dagster.orchestration.bigquery import bigquery_client
-
 FIELDS = ("id bigint key", "amount decimal(18,2)", "updated_at timestamp")
 
 
@@ -57,6 +55,6 @@ def test_changes_reach_gold(request, project, source_format):
     second = [_order(1, "-5", 3), first[1], _order(3, "7", 3)]
     for rows in (first, second, second):
         fill(rows)
-        project.passes("orders", bigquery_client=bigquery_client)
+        project.passes("orders")
         assert project.rows("gold.orders") == rows
     assert project.rows("bronze.orders", "id") == [(1,), (1,), (2,), (3,)]

@@ -1,9 +1,8 @@
-"""Stops a run right after one of its writes. As a program, it runs a chain and really dies there."""
+"""Stops a run right after one of its writes."""
 
+import multiprocessing
 import os
 import signal
-import sys
-from pathlib import Path
 
 import pytest
 from deltalake import DeltaTable
@@ -29,15 +28,14 @@ def _raise():
     raise Killed
 
 
-def kill_after_write(patch, number, die=_raise):
+def after_each_write(patch, action):
     writes = []
 
     def counting(original):
         def write(*arguments, **options):
             result = original(*arguments, **options)
             writes.append(original)
-            if len(writes) == number:
-                die()
+            action(len(writes))
             return result
 
         return write
@@ -47,11 +45,24 @@ def kill_after_write(patch, number, die=_raise):
             patch.setattr(owner, name, counting(getattr(owner, name)))
 
 
-if __name__ == "__main__":
-    from tests.support.project import ProjectFolder
+def kill_after_write(patch, number, die=_raise):
+    after_each_write(patch, lambda count: count == number and die())
 
-    root, engine, lake, count = sys.argv[1:]
-    folder = ProjectFolder(Path(root), engine)
-    folder.lake = Path(lake)
-    kill_after_write(pytest.MonkeyPatch(), int(count), lambda: os.kill(os.getpid(), signal.SIGKILL))
-    folder.passes("t")
+
+def _step_until_killed(environment, folder, zone, number):
+    os.environ.update(environment)
+    kill_after_write(pytest.MonkeyPatch(), number, lambda: os.kill(os.getpid(), signal.SIGKILL))
+    folder.step("t", zone)
+    # An embedded engine's threads would keep the process waiting.
+    os._exit(0)
+
+
+def dies_by_sigkill(folder, zone, number):
+    """Runs one step in a process of its own. False if it has fewer writes, and so finished."""
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload([__name__, "pla_dagster.zones.steps", "pyspark.sql.connect.session", "psycopg"])
+    process = processes.Process(target=_step_until_killed, args=(dict(os.environ), folder, zone, number))
+    process.start()
+    process.join()
+    assert process.exitcode in (0, -signal.SIGKILL)
+    return process.exitcode != 0

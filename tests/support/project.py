@@ -86,12 +86,15 @@ class ProjectFolder:
 
     def step(self, name, zone, **options):
         from pla_dagster.lake.engine import Engine
+        from pla_dagster.orchestration.bigquery import bigquery_client
         from pla_dagster.zones.protocol import LoadOptions, Request
         from pla_dagster.zones.steps import run_step
 
         project = self.load()
         assert name in project.tables, self.problems()
-        request = Request(project.settings, project.tables[name], project.tables, LoadOptions(**options))
+        request = Request(
+            project.settings, project.tables[name], project.tables, LoadOptions(**options), bigquery_client
+        )
         self.reports.append(run_step(zone, request, Engine(project.settings)))
         return self.reports[-1]
 

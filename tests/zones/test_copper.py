@@ -173,7 +173,7 @@ def test_a_new_column_is_withheld_until_declared_and_a_renamed_one_fails(project
     assert project.rows("gold.t") == [(1, 10, None), (2, 20, "123")]
     project.deliver("t", "id,amount_usd,cpf\n3,30,\n", "3.csv")
     report = project.fails("t")
-    assert "data/t/3.csv: the column 'amount' is missing; if it is now 'amount_usd'" in report.message
+    assert "data/t/3.csv: the column 'amount' is missing; if the source calls it 'amount_usd' too" in report.message
     assert (checks(report)["types"].passed, checks(report)["types"].message[:13]) == (False, "not evaluated")
     assert report.accounting == Accounting(read=1, withheld=1)
 

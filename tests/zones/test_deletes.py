@@ -125,8 +125,7 @@ def test_an_empty_or_failed_listing_deletes_nothing(embedded, postgres):
     embedded.passes("t")
     assert "nothing deleted" in check(embedded, "source_keys").message
     postgres.execute("DROP TABLE t; CREATE VIEW t AS SELECT 1 / (n - 2) AS id, n FROM generate_series(1, 3) n")
-    with pytest.raises((InfrastructureError, InvalidError), match=r"^postgres:t"):
-        embedded.run("t")
+    assert embedded.fails("t").message.startswith("postgres:t: the server could not compute")
     assert (embedded.step("t", "silver").outcome, ids(embedded)) == ("unchanged", [1, 2, 3])
 
 

@@ -102,7 +102,9 @@ def test_a_hold_outlasts_a_new_hash_key_until_it_is_lifted(embedded, postgres, m
 
 def test_json_and_a_renamed_column_are_searched_too(embedded):
     email = {"field": "email", "source_name": "user.email", "type": "string"}
-    embedded.declare("t", email, fmt="jsonl", mode="incremental", tolerance=9)
+    embedded.declare(
+        "t", email, {"field": "n", "type": "int", "optional": True}, fmt="jsonl", mode="incremental", tolerance=9
+    )
     lines = (
         '{"user": {"email": "zé@example.test"}}',
         '{"user": {"email": "z\\u00e9@example.test"',
@@ -110,7 +112,7 @@ def test_json_and_a_renamed_column_are_searched_too(embedded):
     )
     embedded.deliver("t", "\n".join(lines), "a.jsonl")
     embedded.passes("t")
-    embedded.deliver("t", '{"mail": "zé@example.test"}', "b.jsonl")
+    embedded.deliver("t", '{"n": 1, "mail": "zé@example.test"}', "b.jsonl")
     embedded.fails("t")
     receipt = embedded.erase("t", "email=zé@example.test")
     assert (receipt["bronze.t"].rows, traces(receipt), files_holding(embedded.lake, "example.test")) == (3, [], [])
