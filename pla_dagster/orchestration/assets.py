@@ -1,5 +1,6 @@
 """One op per zone of a contract. It calls the zone's step and reports what came of it."""
 
+import logging
 from collections.abc import Iterator, Sequence
 
 import dagster as dg
@@ -33,11 +34,21 @@ def _stop(context: dg.AssetExecutionContext, error: Exception, retry_waits: Sequ
     return dg.Failure(str(error), metadata={"failure": kind}, allow_retries=False)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    return "emitted no result" not in record.getMessage()
+
+
+def _hush_unevaluated_checks() -> None:
+    """A skipped step's checks have no result. Dagster says so for each, past the run's loggers, on standard error."""
+    logging.getLogger("dagster._core.execution.plan.active").addFilter(_is_news)
+
+
 def _events(context: dg.AssetExecutionContext, table: Table, zone: Zone, report: Report) -> Iterator[Event]:
     for warning in report.warnings:
         context.log.warning(warning)
     if report.outcome == "skipped":
         context.log.warning(f"Skipped {report.table}: {report.message}")
+        _hush_unevaluated_checks()
         return
     if report.outcome != "failed":
         result = materialization(table, zone, report)
