@@ -11,11 +11,12 @@ from pla_dagster.contract.columns import (
     technical_columns,
     visible_to_sql,
 )
+from pla_dagster.contract.hashes import Hashes, copper_hashes, silver_hashes
 from pla_dagster.contract.loader import COPPER, Loaded
 from pla_dagster.contract.names import column_name, did_you_mean
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.resolve import GOLD_SQL
-from pla_dagster.contract.table import ZONES, Column, Table, TableRef
+from pla_dagster.contract.table import ZONES, Column, Field, Table, TableRef
 
 _READABLE = ("copper", "silver", "gold")
 Columns = dict[TableRef, tuple[Column, ...]]
@@ -79,10 +80,14 @@ def _gold_order(tables: Mapping[str, tuple[Loaded, Table]]) -> list[str]:
             graph[name] = set()
 
 
-def _sql_columns(loaded: Loaded, table: Table, sql: str, known: Columns) -> tuple[Column, ...] | None:
+def _sql_columns(
+    loaded: Loaded, table: Table, sql: str, known: Columns, hashes: dict[TableRef, Hashes], fields: Sequence[Field]
+) -> tuple[Column, ...] | None:
+    """Adds Gold's own to `hashes`. `fields` are those of the contracts that it reads."""
     # sqlglot takes longer to import than hundreds of plain contracts take to load.
+    from pla_dagster.contract.hash_flow import hash_use
     from pla_dagster.contract.portability import differences
-    from pla_dagster.contract.sql import SqlError, output_columns, technical_columns_in, typed_query
+    from pla_dagster.contract.sql import SqlError, explained, output_columns, technical_columns_in, typed_query
 
     if any(ref.stored not in known for ref in table.gold_inputs):
         return None
@@ -95,9 +100,13 @@ def _sql_columns(loaded: Loaded, table: Table, sql: str, known: Columns) -> tupl
         columns = output_columns(sql, schemas)
         for message in differences(typed_query(sql, schemas)):
             loaded.report(Finding(GOLD_SQL, message, "warning"))
+        use = hash_use(sql, schemas, {ref: hashes[ref.stored] for ref in table.gold_inputs})
     except SqlError as error:
-        loaded.report(Finding(GOLD_SQL, f"sql: {error}"))
+        loaded.report(Finding(GOLD_SQL, f"sql: {explained(error, fields)}"))
         return None
+    hashes[TableRef("gold", table.name)] = use.outputs
+    for severity, message in use.findings:
+        loaded.report(Finding(GOLD_SQL, f"sql: {message}", severity))
     for column in columns:
         if not column.name.replace("_", "a").isalnum():
             message = f"sql: Delta cannot store the column name '{column.name}'; write AS {column_name(column.name)}"
@@ -109,17 +118,23 @@ def trace_columns(contracts: Sequence[Loaded], names: Collection[str]) -> Column
     """The columns of every table that can be known, reporting Gold SQL that does not fit them."""
     tables = {loaded.name: (loaded, loaded.table) for loaded in contracts if loaded.table}
     known: Columns = {}
+    hashes: dict[TableRef, Hashes] = {}
     no_history = {name for name, (_, table) in tables.items() if not table.history}
     for name, (loaded, table) in tables.items():
         if not loaded.errors:
             known[TableRef("copper", name)] = copper_columns(table)
             known[TableRef("silver", name)] = silver_columns(table)
+            hashes[TableRef("copper", name)] = copper_hashes(table.fields)
+            hashes[TableRef("silver", name)] = silver_hashes(table.fields, table.silver)[0]
         _check_inputs(loaded, table, names, no_history)
     for name in _gold_order(tables):
         loaded, table = tables[name]
         if table.gold_sql:
-            columns = _sql_columns(loaded, table, table.gold_sql, known)
+            read = [tables[ref.stored.name][1] for ref in table.gold_inputs if ref.stored.name in tables]
+            fields = [field for each in read for field in each.fields]
+            columns = _sql_columns(loaded, table, table.gold_sql, known, hashes, fields)
         else:
+            hashes[TableRef("gold", name)] = hashes.get(TableRef("silver", name), {})
             columns = default_gold_columns(table, known.get(TableRef("silver", name), ()))
         if columns and not loaded.errors:
             known[TableRef("gold", name)] = columns

@@ -22,6 +22,15 @@ _ALIASES = {
     "long": "bigint",
     "real": "float",
 }
+_ELSEWHERE = {
+    **dict.fromkeys(("datetime", "datetime2", "datetime64", "timestamptz", "datetimeoffset"), "timestamp"),
+    **dict.fromkeys(("varchar", "nvarchar", "char", "str", "uuid", "json", "time"), "string"),
+    **dict.fromkeys(("number", "money"), "decimal(18,2)"),
+    **dict.fromkeys(("bytes", "bytea", "blob"), "binary"),
+    **dict.fromkeys(("int64", "int8"), "bigint"),
+    **dict.fromkeys(("float64", "float8"), "double"),
+}
+"""Other systems' names, for which the nearest spelling is the wrong type: `datetime` is no `date`."""
 _DECIMAL = re.compile(r"(?:decimal|numeric)\s*\(\s*([0-9]{1,4})\s*(?:,\s*([0-9]{1,4})\s*)?\)", re.I)
 _NESTED = re.compile(r"(array|map|struct)\s*<(.*)>", re.I | re.S)
 _MAX_NESTING = 16
@@ -73,6 +82,8 @@ def canonical_type(written: str, depth: int = 0) -> str:
         if depth >= _MAX_NESTING:
             raise ValueError(f"nested more than {_MAX_NESTING} levels deep")
         return _canonical_nested(*nested, depth + 1)
+    if meant := _ELSEWHERE.get(name.partition("(")[0].strip()):
+        raise ValueError(f"'{text}' is not a type; did you mean '{meant}'?")
     raise ValueError(f"'{text}' is not a type{did_you_mean(text, [*_SIMPLE, 'decimal(18,2)'])}")
 
 

@@ -1,10 +1,11 @@
 """Resolves Silver's columns, order and partitions against Copper's fields."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pla_dagster.contract.datatypes import INTEGER_BITS, decimal_size, is_nested
 from pla_dagster.contract.field_checks import check_money, is_comparable
+from pla_dagster.contract.hashes import MIXED, silver_hashes
 from pla_dagster.contract.models import Filter, SchemaConfig, SilverColumn
 from pla_dagster.contract.names import column_name, did_you_mean
 from pla_dagster.contract.problems import Finding, KeyPath
@@ -74,6 +75,17 @@ class SilverResolver:
                 position[resolved.name] = index
         self.columns.sort(key=lambda column: position[column.name])
         self._resolve_key()
+        self._check_hashes(position)
+
+    def _check_hashes(self, position: Mapping[str, int]) -> None:
+        hashes, uses = silver_hashes(self._fields, self.columns)
+        for column in (column for column in self.columns if column.name in uses):
+            at = (*SCHEMA_CONFIG, "columns", position[column.name])
+            for severity, message in uses[column.name].findings:
+                self._findings.append(Finding((*at, "expression"), f"expression: {message}", severity))
+            hashed = hashes.get(column.name.lower())
+            if hashed and hashed.type != MIXED and column.type not in (None, "string", "array<string>"):
+                self._refuse((*at, "datatype"), f"'{column.name}' is a hash of pii, so it is a string")
 
     def _resolve_key(self) -> None:
         in_copper = [field.name for field in self._fields if field.primary_key]
@@ -123,18 +135,22 @@ class SilverResolver:
         # sqlglot takes longer to import than hundreds of plain contracts take to load.
         from pla_dagster.contract.expressions import inspect_expression
 
-        if not column.silver_name or column.source_name or column.primary_key or column.rounding or not column.trim:
-            self._refuse(at, "a computed column takes `silver_name`, `expression`, `datatype` and `description` only")
+        if not column.silver_name or column.source_name or column.primary_key or not column.trim:
+            keys = "`silver_name`, `expression`, `datatype`, `rounding` and `description`"
+            self._refuse(at, f"a computed column takes {keys} only")
             return None
+        if column.rounding and not decimal_size(column.datatype or ""):
+            self._refuse((*at, "rounding"), "rounding needs a decimal datatype; for an integer, use round() or floor()")
         visible = {f.name.lower(): _copy_of(f) for f in self._fields if f.classification != "restricted"}
         visible |= {each.name.lower(): each for each in self.columns}
-        reads, findings = inspect_expression(column, list(visible.values()), (*at, "expression"))
+        reads, findings = inspect_expression(column, list(visible.values()), self._fields, (*at, "expression"))
         self._findings.extend([*findings, *check_money(column.silver_name, column.datatype, (*at, "datatype"))])
         return SilverField(
             column.silver_name,
             column.datatype,
             expression=column.expression,
             reads=reads,
+            rounding=column.rounding,
             description=column.description,
         )
 

@@ -1,7 +1,7 @@
 """Reads the SQL in a contract: the tables it names, and where each column comes from."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import sqlglot
@@ -13,7 +13,7 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from pla_dagster.contract.names import did_you_mean
-from pla_dagster.contract.table import Column, TableRef, most_sensitive
+from pla_dagster.contract.table import Column, Field, TableRef, most_sensitive
 
 DIALECT = "spark"
 Schemas = Mapping[TableRef, Sequence[Column]]
@@ -21,6 +21,21 @@ Schemas = Mapping[TableRef, Sequence[Column]]
 
 class SqlError(ValueError):
     pass
+
+
+class UnknownColumnError(SqlError):
+    def __init__(self, name: str, known: Iterable[str]) -> None:
+        super().__init__(f"unknown column '{name}'{did_you_mean(name, dict.fromkeys(known))}")
+        self.name = name
+
+
+def explained(error: SqlError, fields: Iterable[Field]) -> str:
+    """A column that is unknown because it is one of these fields, and restricted, is no typing mistake."""
+    missing = error.name.lower() if isinstance(error, UnknownColumnError) else None
+    for field in fields:
+        if field.classification == "restricted" and field.name.lower() == missing:
+            return f"'{field.name}' is restricted, so Copper drops it and no SQL can read it"
+    return str(error)
 
 
 @lru_cache(maxsize=4096)
@@ -105,20 +120,28 @@ def _schema(schemas: Schemas) -> MappingSchema:
 
 def _unknown_column(query: exp.Query, schemas: Schemas, error: SqlglotError) -> SqlError:
     known = [column.name for columns in schemas.values() for column in columns]
-    defined = {name.lower() for name in known} | {alias.alias.lower() for alias in query.find_all(exp.Alias)}
+    defined = {name.lower() for name in known} | {
+        alias.alias.lower() for alias in query.find_all(exp.Alias) if alias.alias.lower() != alias.this.name.lower()
+    }
     for column in query.find_all(exp.Column):
         if column.name.lower() not in defined and not column.is_star:
-            return SqlError(f"unknown column '{column.name}'{did_you_mean(column.name, known)}")
+            return UnknownColumnError(column.name, known)
     reason = str(error).split(". Line")[0]
     return SqlError(f"{reason}; if several tables have the column, name the one that is meant")
 
 
-def typed_query(sql: str, schemas: Schemas) -> exp.Query:
-    """The query with stars expanded, and every column tied to its table and given a type."""
-    schema = _schema(schemas)
+def qualified(query: exp.Query, schemas: Schemas) -> exp.Query:
+    """A copy with stars expanded, and every column tied to its table."""
     try:
-        qualified = qualify(parse_query(sql), schema=schema, dialect=DIALECT, quote_identifiers=False)
-        return annotate_types(qualified, schema=schema, dialect=DIALECT)
+        return qualify(query.copy(), schema=_schema(schemas), dialect=DIALECT, quote_identifiers=False)
+    except SqlglotError as error:
+        raise _unknown_column(query, schemas, error) from None
+
+
+def typed_query(sql: str, schemas: Schemas) -> exp.Query:
+    """The qualified query, with a type for every column."""
+    try:
+        return annotate_types(qualified(parse_query(sql), schemas), schema=_schema(schemas), dialect=DIALECT)
     except SqlglotError as error:
         raise _unknown_column(parse_query(sql), schemas, error) from None
 

@@ -19,13 +19,26 @@ T = TypeVar("T")
 _KINDS = {kind.exit_status: kind for kind in (ViolationError, InvalidError, InfrastructureError)}
 _CARRIED = re.compile(r"PLA([123]):([A-Za-z0-9+/=]+):ALP")
 _DATA_ERRORS = {
-    r"DIVIDE_BY_ZERO|REMAINDER_BY_ZERO|(?:divide|division|remainder) by zero": "a division by zero",
-    r"OVERFLOW|OUT_OF_RANGE|too large to store": "a number too large for its type",
-    r"CAST_INVALID_INPUT|Cast error|cannot cast|CANNOT_PARSE|Parser error|error parsing": "a value that cannot be cast",
-    r"INVALID_ARRAY_INDEX|index .*out of bounds": "an index outside an array",
-    r"SCALAR_SUBQUERY_TOO_MANY_ROWS|more than one row": "a subquery with more than one row",
+    r"DIVIDE_BY_ZERO|REMAINDER_BY_ZERO|(?:divide|division|remainder) by zero": (
+        "a division by zero; write try_divide(a, b) or a / nullif(b, 0) to get a null instead"
+    ),
+    r"OVERFLOW|OUT_OF_RANGE|too large to store": (
+        "a number too large for its type; cast the operands to bigint or a wider decimal"
+    ),
+    r"CAST_INVALID_INPUT|Cast error|cannot cast|CANNOT_PARSE|Parser error|error parsing": (
+        "a value that cannot be cast; declare the type in Copper to quarantine such rows, or guard the cast with CASE"
+    ),
+    r"INVALID_ARRAY_INDEX|index .*out of bounds": "an index outside an array; try_element_at gives a null instead",
+    r"SCALAR_SUBQUERY_TOO_MANY_ROWS|more than one row": (
+        "a subquery with more than one row; aggregate in it, or join it"
+    ),
     r"USER_RAISED_EXCEPTION": "an error that the SQL raises",
 }
+_UNGROUPED = re.compile(r'No field named .*"#[0-9]+"')
+"""The embedded engine has resolved the name by then, so the column was lost to an aggregation."""
+_UNGROUPED_MEANING = "a column is neither in GROUP BY nor in an aggregate; group by it, or use any_value()"
+_COLUMN_ERRORS = re.compile("No field named|attribute|UNRESOLVED_COLUMN|MISSING_AGGREGATION|MISSING_GROUP_BY")
+_OBJECT_NAME = re.compile(r"ObjectName\(\[(.*?)\]\)")
 _QUOTED = re.compile(r"""'.*'|".*"|\b[0-9A-Fa-f]{32,}\b""")
 
 
@@ -69,8 +82,18 @@ def guarded(action: Callable[[], T], sort: Callable[[Exception], PlaError] = cla
     raise type(failure)(str(failure))
 
 
-def planned(what: str, build: Callable[[], "DataFrame"]) -> "DataFrame":
-    """Has the engine plan a user's SQL. No row has been read yet, so the engine's own words are safe to show."""
+def _in_plain_words(reason: str) -> str:
+    if _UNGROUPED.search(reason):
+        return _UNGROUPED_MEANING
+    reason = _OBJECT_NAME.sub(lambda name: "'" + ".".join(re.findall('"(.*?)"', name[1])) + "'", reason)
+    return re.sub(r"attribute ('.*') is missing from the schema.*", r"unknown column \1", reason)
+
+
+def planned(what: str, build: Callable[[], "DataFrame"], blame: Callable[[], str | None] | None = None) -> "DataFrame":
+    """Has the engine plan a user's SQL. No row has been read yet, so the engine's own words are safe to show.
+
+    `blame` is asked for better words when the engine stumbles over a column.
+    """
 
     def plan() -> "DataFrame":
         rows = build()
@@ -81,7 +104,8 @@ def planned(what: str, build: Callable[[], "DataFrame"]) -> "DataFrame":
         if not re.search("Analysis|Parse|IllegalArgument|Unsupported|SparkRuntime", type(error).__name__):
             return classify(error)
         reason = re.sub(r"`?pla_[0-9a-f]{32}`?\.?| SQLSTATE.*", "", _headline(error))
-        return InvalidError(f"{what}: {reason[:600]}")
+        better = blame() if blame and _COLUMN_ERRORS.search(reason) else None
+        return InvalidError(f"{what}: {better or _in_plain_words(reason)[:600]}")
 
     return guarded(plan, sort)
 
@@ -93,6 +117,9 @@ def evaluated(what: str, action: Callable[[], T]) -> T:
         if not isinstance(error, PlaError | OSError):
             # A stack trace names classes of every kind, so only the messages count.
             messages = "\n".join(line for line in str(error).splitlines() if not line.lstrip().startswith("at "))
+            if _UNGROUPED.search(messages):
+                # In HAVING and ORDER BY, the embedded engine notices only when it runs the query.
+                return InvalidError(f"{what}: {_UNGROUPED_MEANING}")
             for pattern, meaning in _DATA_ERRORS.items():
                 if re.search(pattern, messages.replace("StackOverflow", ""), re.I):
                     return ViolationError(f"{what} met {meaning}")

@@ -26,6 +26,10 @@ class HashKey:
         """Tells keys apart. It says no more about one than any hashed value does."""
         return hmac.new(self.secret, b"\0pla key fingerprint", hashlib.sha256).hexdigest()[:16]
 
+    def digest(self, value: bytes) -> str:
+        """What `sql` gives for the same bytes, without putting the key in a plan."""
+        return hmac.new(self.secret, value, hashlib.sha256).hexdigest()
+
     def sql(self, value: str) -> str:
         """HMAC-SHA-256 (RFC 2104) from `sha2`, as neither engine has it built in. Null stays null."""
         key = hashlib.sha256(self.secret).digest() if len(self.secret) > _BLOCK_BYTES else self.secret
@@ -52,7 +56,7 @@ def hash_key(settings: Settings, lake: Lake, table: Table) -> HashKey | None:
 
 
 def canonical(projection: Projection, value: str, datatype: str) -> str:
-    """What is hashed: the same for one value, whatever the scale of its decimal."""
+    """What is hashed: the same for one value, whatever the scale of its decimal. `canonical_bytes` must agree."""
     if datatype == "binary":
         return value
     written = as_text(projection, value, datatype)

@@ -1,14 +1,19 @@
 """An operator's read-only SQL over the lake."""
 
+import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from pla_dagster.contract.diagnosis import column_mistake
+from pla_dagster.contract.hash_flow import hash_use
+from pla_dagster.contract.hashes import Hashes, HashUse
 from pla_dagster.contract.names import did_you_mean
+from pla_dagster.contract.project import contract_names
 from pla_dagster.contract.settings import Settings
-from pla_dagster.contract.sql import SqlError, bind_tables, tables_in
-from pla_dagster.contract.table import HISTORY_SUFFIX, Table, TableRef
+from pla_dagster.contract.sql import Schemas, SqlError, bind_tables, tables_in
+from pla_dagster.contract.table import HISTORY_SUFFIX, Column, Table, TableRef
 from pla_dagster.errors import InvalidError, ViolationError
 from pla_dagster.lake import delta
 from pla_dagster.lake.engine import Engine
@@ -16,6 +21,7 @@ from pla_dagster.lake.failures import evaluated, guarded, planned
 from pla_dagster.lake.layout import LEDGER, STORED_ZONES, Lake, open_lake
 from pla_dagster.zones.deletes.trail import TRAIL
 from pla_dagster.zones.reading import Snapshot
+from pla_dagster.zones.stored_hashes import stored_hashes, with_hashed_literals
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -34,7 +40,12 @@ def _names(tables: Mapping[str, Table]) -> dict[TableRef, TableRef]:
 
 
 def _open(
-    lake: Lake, snapshot: Snapshot, names: Mapping[TableRef, TableRef], ref: TableRef, engine: Engine
+    settings: Settings,
+    lake: Lake,
+    snapshot: Snapshot,
+    names: Mapping[TableRef, TableRef],
+    ref: TableRef,
+    engine: Engine,
 ) -> "DataFrame":
     ref = names.get(ref, ref)
     if ref == LEDGER:
@@ -48,7 +59,23 @@ def _open(
     if ref.stored in names:
         command = "pla run" if ref == LEDGER else f"pla run {ref.stored.name}"
         raise InvalidError(f"{ref} has not been built in {lake.root}; run `{command}`")
+    if ref.zone in STORED_ZONES and ref.stored.name in contract_names(settings):
+        raise InvalidError(f"{ref} has not been built, and its contract is invalid; `pla validate` says why")
     raise InvalidError(f"unknown table {ref}{did_you_mean(str(ref), map(str, names))}")
+
+
+def _hash_use(sql: str, schemas: Schemas, hashes: Mapping[TableRef, Hashes]) -> HashUse:
+    """An operator may mean the hash itself, so what a contract is refused is only a warning here."""
+    try:
+        use = hash_use(sql, schemas, hashes, digests=True)
+    except SqlError:
+        # The engine may still run what sqlglot cannot follow.
+        if any(name in sql.lower() for each in hashes.values() for name in each):
+            logging.getLogger("pla").warning("warning: pii cannot be traced in this query, so no literal is hashed")
+        return HashUse(sql)
+    for remark in use.remarks:
+        logging.getLogger("pla").warning("warning: %s", remark.message)
+    return use
 
 
 def _run(settings: Settings, tables: Mapping[str, Table], sql: str, engine: Engine) -> pa.Table:
@@ -59,8 +86,14 @@ def _run(settings: Settings, tables: Mapping[str, Table], sql: str, engine: Engi
     except SqlError as error:
         raise InvalidError(str(error)) from None
     with engine.views() as view:
-        views = {ref: view(_open(lake, snapshot, names, ref, engine)) for ref in wanted}
-        rows = planned("the query", lambda: engine.spark.sql(bind_tables(sql, views.__getitem__)))
+        frames = {ref: _open(settings, lake, snapshot, names, ref, engine) for ref in wanted}
+        schemas = {ref: [Column(name, None) for name in frame.columns] for ref, frame in frames.items()}
+        stored = {ref: names.get(ref, ref) for ref in wanted if ref != LEDGER}
+        hashes = {ref: stored_hashes(snapshot, tables, own) for ref, own in stored.items()}
+        hashed = [own for ref, own in stored.items() if hashes[ref]]
+        protected = with_hashed_literals(_hash_use(sql, schemas, hashes), "the query", settings, lake, snapshot, hashed)
+        bound = bind_tables(protected, {ref: view(frame) for ref, frame in frames.items()}.__getitem__)
+        rows = planned("the query", lambda: engine.spark.sql(bound), lambda: column_mistake(sql, schemas))
         try:
             return evaluated("the query", rows.toArrow)
         except ViolationError as error:

@@ -44,7 +44,7 @@ class Replay:
 
     def rows(self, pointers: "DataFrame") -> "DataFrame":
         """The rows at these places in Bronze, with Silver's columns."""
-        return silver_shaped(self._at(pointers), self._table)
+        return silver_shaped(self._at(pointers), self._table, lambda: self._key)
 
     def keys(self, pointers: "DataFrame") -> "DataFrame":
         return keys_only(self._at(pointers), self._table)

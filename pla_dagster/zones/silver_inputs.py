@@ -14,7 +14,7 @@ from pla_dagster.zones.batches import rows_of
 from pla_dagster.zones.deletes import trail
 from pla_dagster.zones.deletes.tombstones import basis_of, uncovered
 from pla_dagster.zones.deletes.trail import IN_FORCE, TRAIL, WAITING
-from pla_dagster.zones.protection import hash_key
+from pla_dagster.zones.protection import HashKey, hash_key
 from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.replay import Replay
 from pla_dagster.zones.silver_rows import Shaped, on_key, selected, shape
@@ -48,20 +48,23 @@ class SilverInputs:
     def history(self) -> History:
         return History.of(self.step.record)
 
-    @cached_property
-    def replay(self) -> Replay:
+    def _copper_key(self) -> HashKey | None:
         key = hash_key(self._settings, self.step.lake, self.table)
         now = (self.table.data_hash("copper"), key.fingerprint if key else None)
         if now != (self.copper.data_hash, self.copper.detail["key"]):
             raise InvalidError(
-                "the contract or the hash key has changed since Copper last passed, so keys cannot be compared; "
-                f"run copper.{self.step.name} first"
+                "the contract or the hash key has changed since Copper last passed, "
+                f"so hashes and keys cannot be compared; run copper.{self.step.name} first"
             )
-        return Replay(self.step, self.table, self.history, key)
+        return key
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self.step, self.table, self.history, self._copper_key())
 
     def shaped(self, condition: str) -> Shaped:
         types = {name: column.type or "" for name, column in self._stored.items()}
-        return shape(self.step.read("copper").where(condition), self.table, types)
+        return shape(self.step.read("copper").where(condition), self.table, types, self._copper_key)
 
     def versions(self, condition: str) -> "DataFrame":
         """Copper's rows as Silver would hold them, without those that are deletes."""

@@ -6,20 +6,26 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pla_dagster.contract.columns import ARRIVAL
+from pla_dagster.contract.datatypes import decimal_size, is_nested, is_numeric
+from pla_dagster.contract.hashes import copper_hashes, silver_hashes
 from pla_dagster.contract.table import SilverField, Table
 from pla_dagster.lake import quoting
 from pla_dagster.lake.failures import planned
 from pla_dagster.lake.frames import joined
-from pla_dagster.zones.casts.convert import Style, convert, trimmed
+from pla_dagster.zones.casts.convert import Cast, Style, convert, trimmed
 from pla_dagster.zones.casts.dates import UNAMBIGUOUS, DateStyle
 from pla_dagster.zones.cells import TECHNICAL
 from pla_dagster.zones.flags import is_flagged
 from pla_dagster.zones.projection import Projection
+from pla_dagster.zones.protection import HashKey
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _STYLE = Style(date=DateStyle(UNAMBIGUOUS[:1]))
+_COMPUTED = "__computed"
+KeySource = Callable[[], HashKey | None]
+"""Gives the key behind Copper's hashes. Called only for an expression that compares one with a literal."""
 
 
 @dataclass(frozen=True)
@@ -37,15 +43,54 @@ def _plain(projection: Projection, column: SilverField, source_type: str) -> tup
     return (trimmed(cast.value) if column.trim and column.type == "string" else cast.value), cast.failed
 
 
-def _with_computed(rows: "DataFrame", column: SilverField) -> "DataFrame":
-    # The line break ends a comment that the expression may close with.
-    value = f"({column.expression}\n)"
-    value = f"CAST({value} AS {quoting.sql_type(column.type)})" if column.type else value
+def _cast_computed(projection: Projection, source: str, target: str, column: SilverField) -> Cast:
+    """As a plain column is cast. An expression can also have types that no field has."""
+    direct = f"CAST({_COMPUTED} AS {quoting.sql_type(target)})"
+    if source == target or "void" in source or (source == "boolean" and is_numeric(target)):
+        return Cast(direct)
+    if is_nested(target) or (source.startswith("interval") and target != "string"):
+        # The cast has lost nothing if the way back gives the same value.
+        before, after = (
+            f"to_json(named_struct('v', {value}))"
+            for value in (_COMPUTED, f"CAST({direct} AS {quoting.sql_type(source)})")
+        )
+        return Cast(direct, f"({before} <> {after})")
+    value = _COMPUTED
+    if source == "timestamp_ntz":
+        value, source = f"CAST({value} AS timestamp)", "timestamp"
+    return convert(projection, value, source, target, _STYLE, column.rounding)
+
+
+def _with_computed(rows: "DataFrame", column: SilverField, expression: str, flag: str) -> "DataFrame":
+    """Adds `flag` too, if the cast to the column's type can fail."""
     kept = [quoting.name(name) for name in rows.columns if name != column.name.lower()]
-    return rows.selectExpr(*kept, f"{value} AS {quoting.name(column.name.lower())}")
+    # The line break ends a comment that the expression may close with.
+    rows = rows.selectExpr("*", f"({expression}\n) AS {_COMPUTED}")
+    projection, cast = Projection(), Cast(_COMPUTED)
+    if column.type:
+        cast = _cast_computed(projection, column_types(rows)[_COMPUTED], column.type, column)
+    flags = [f"{cast.failed} AS {flag}"] if cast.failed else []
+    return projection.apply(rows).selectExpr(*kept, f"{cast.value} AS {quoting.name(column.name.lower())}", *flags)
 
 
-def shape(copper: "DataFrame", table: Table, types: Mapping[str, str]) -> Shaped:
+def _expressions(table: Table, key: KeySource | None) -> dict[str, str]:
+    """By column, with the literals that are compared with a hash hashed."""
+    expressions = {column.name: column.expression for column in table.silver if column.expression}
+    for name, use in silver_hashes(table.fields, table.silver)[1].items():
+        if use.literals:
+            found = key() if key else None
+            assert found is not None
+            expressions[name] = use.hashed_sql(found.digest)
+    return expressions
+
+
+def _cast_reason(column: SilverField) -> str:
+    size = decimal_size(column.type or "")
+    places = f", or has over {size[1]} places and no `rounding`" if size and not column.rounding else ""
+    return f"{column.name} is not a valid {column.type}{places}"
+
+
+def shape(copper: "DataFrame", table: Table, types: Mapping[str, str], key: KeySource | None = None) -> Shaped:
     """`types` are those of Copper's columns as stored, by lower-case name."""
     projection, failures = Projection(), {}
     values = {name: quoting.name(name) for name in types if name[0] != "_"}
@@ -61,9 +106,13 @@ def shape(copper: "DataFrame", table: Table, types: Mapping[str, str]) -> Shaped
             values[column.name.lower()] = "CAST(_loaded_at AS date)"
     named = [f"{value} AS {quoting.name(name)}" for name, value in values.items()]
     rows = projection.apply(copper).selectExpr(*named, *TECHNICAL, *extra)
-    for column in table.silver:
+    expressions = _expressions(table, key)
+    for index, column in enumerate(table.silver):
         if column.expression:
-            rows = planned(f"{table.file}: the expression of {column.name}", partial(_with_computed, rows, column))
+            compute = partial(_with_computed, rows, column, expressions[column.name], f"__failed{index}")
+            rows = planned(f"{table.file}: the expression of {column.name}", compute)
+            if f"__failed{index}" in rows.columns:
+                failures[_cast_reason(column)] = f"__failed{index}"
     return Shaped(rows, failures)
 
 
@@ -101,8 +150,8 @@ def selected(shaped: "DataFrame", table: Table) -> "DataFrame":
     return shaped.selectExpr(*(f"{name} AS {name}" for name in names), *TECHNICAL)
 
 
-def silver_shaped(copper: "DataFrame", table: Table) -> "DataFrame":
-    return selected(shape(copper, table, column_types(copper)).rows, table)
+def silver_shaped(copper: "DataFrame", table: Table, key: KeySource | None = None) -> "DataFrame":
+    return selected(shape(copper, table, column_types(copper), key).rows, table)
 
 
 def keys_only(copper: "DataFrame", table: Table) -> "DataFrame":
@@ -126,7 +175,10 @@ def current_rows(
     """
     if not table.keys:
         return copper
-    shaped = shape(copper, table, column_types(copper)).rows
+    # What is computed from pii can be neither key nor order, and leaving it out spares the hash key.
+    personal = set(copper_hashes(table.fields))
+    deciding = tuple(c for c in table.silver if not c.expression or personal.isdisjoint(map(str.lower, c.reads)))
+    shaped = shape(copper, replace(table, silver=deciding), column_types(copper)).rows
     winners = choose(shaped) if choose else newest(shaped, table)
     return winners.selectExpr(
         *(f"__copper{index} AS {quoting.name(name)}" for index, name in enumerate(copper.columns))

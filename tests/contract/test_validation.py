@@ -90,7 +90,11 @@ ERRORS = [
     (silver("columns: [{source_name: qty, primary_key: true}]"), 20, "Silver's key (qty) is not Copper's (id)"),
     (silver("columns: [{source_name: id}, {source_name: card}]"), 20, "'card' is restricted"),
     (silver("columns: [{silver_name: x, expression: amont * 2}]"), 20, "did you mean 'amount'?"),
-    (silver("columns: [{silver_name: x, expression: length(card)}]"), 20, "unknown column 'card'"),
+    (silver("columns: [{silver_name: x, expression: length(card)}]"), 20, "'card' is restricted"),
+    (silver("columns: [{silver_name: x, expression: qty, datatype: int, rounding: down}]"), 20, "needs a decimal"),
+    (silver("columns: [{silver_name: x, expression: qty, trim: false}]"), 20, "`rounding` and `description` only"),
+    (gold("select card as card from silver.orders"), 20, "'card' is restricted, so Copper drops it"),
+    (("qty, type: int", "qty, type: datetime"), 19, "did you mean 'timestamp'?"),
     (silver("columns: [{silver_name: x, expression: sum(qty)}]"), 20, "one row at a time"),
     (("", "  silver: {deletes: {detect: flag, column: email, values: [D]}}\n"), 20, "cannot be the delete flag"),
     (gold("select * from silver.ordrs"), 20, "did you mean 'silver.orders'?"),
@@ -127,6 +131,11 @@ def test_a_warning_leaves_the_contract_valid(folder, change, words):
     (problem,) = problems_of(folder, *change)
     assert re.match(rf"\d+: warning: .*{words}", problem)
     assert list(folder.load().tables) == ["orders"]
+
+
+def test_the_expected_columns_are_listed_once(folder):
+    (problem,) = problems_of(folder, *gold("select zzz from silver.orders, copper.orders c"))
+    assert problem.endswith("expected one of id, amount, email, qty")
 
 
 def test_sql_that_agrees_on_both_engines_gets_no_warning(folder):

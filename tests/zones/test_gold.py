@@ -58,8 +58,25 @@ def test_sql_that_fails_on_the_data_leaves_gold_as_it_was(project):
     project.deliver("t", "v\n0\n")
     project.passes("t")
     project.declare("t", "v int", gold={"sql": "select 1 div v as inverse from silver.t"})
-    assert "met a division by zero" in project.fails("t").message
+    assert "met a division by zero; write try_divide" in project.fails("t").message
     assert project.sql("select * from gold.t") == [(0,)]
+
+
+def test_a_mistake_in_a_query_is_told_in_the_querys_own_names(embedded):
+    embedded.declare("t", "id int", "email string", gold={"sql": "select id, email from silver.t group by id"})
+    embedded.declare("broken", "id datetime")
+    embedded.deliver("t", "id,email\n1,a\n")
+    with pytest.raises(InvalidError, match="Gold's SQL: 'email' is neither in GROUP BY nor in an aggregate"):
+        embedded.run("t")
+    for sql, cause in [
+        ("select id, count(*) from silver.t", "'id' is neither in GROUP BY"),
+        ("select id from silver.t group by id having email > 'a'", "neither in GROUP BY"),
+        ("select t.emial from silver.t", "unknown column 'emial'; did you mean 'email'"),
+        ("select cast(email as int) from silver.t", "cannot be cast; declare the type in Copper"),
+        ("select * from silver.broken", "its contract is invalid"),
+    ]:
+        with pytest.raises(InvalidError, match=cause):
+            embedded.sql(sql)
 
 
 def exported(project, zone, *columns):

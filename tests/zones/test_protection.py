@@ -46,13 +46,13 @@ def test_pii_is_checked_in_the_clear_and_hashed_in_one_spelling(project, monkeyp
 
 def test_one_value_joins_across_tables_under_the_key_that_dev_makes(project):
     project.declare("people", "email string key pii", "town string")
-    sql = "select town, upper(email) as who from silver.orders join gold.people using (email)"
+    sql = "select town, email as who from silver.orders join gold.people using (email)"
     project.declare("orders", "email string pii", gold={"sql": sql})
     project.deliver("people", f"email,town\n{EMAIL},Rio\n")
     project.deliver("orders", f"email\n{EMAIL}\n")
     project.run_all()
     key = project.lake / "_pla" / "dev_hash_key"
-    assert project.rows("gold.orders") == [("Rio", hashed(key.read_text(), EMAIL).upper())]
+    assert project.rows("gold.orders") == [("Rio", hashed(key.read_text(), EMAIL))]
     assert classifications(project, "gold.orders") == {"town": "internal", "who": "pii"}
     assert key.stat().st_mode & 0o077 == 0
 

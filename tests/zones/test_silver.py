@@ -102,6 +102,32 @@ def test_an_expression_that_fails_on_a_row_is_a_violation_that_quotes_no_value(p
     assert "hush" not in repr(report) + "".join(capfd.readouterr())
 
 
+def test_a_computed_column_is_cast_without_loss_unless_it_says_how_to_round(embedded):
+    def declare(*columns):
+        named = [{"silver_name": f"c{n}", **column} for n, column in enumerate(columns)]
+        embedded.declare("t", "amt decimal(9,2)", "at timestamp", silver=config(columns=named))
+
+    embedded.deliver("t", "amt,at\n1.95,2026-01-02 10:00:00\n2.00,2026-01-02 00:00:00\n,2026-01-02 00:00:00\n")
+    lossy = [("amt", "int"), ("amt", "decimal(9,1)"), ("`at`", "date"), ("array(amt)", "array<int>")]
+    declare(*({"expression": expression, "datatype": datatype} for expression, datatype in lossy))
+    message = embedded.fails("t").message
+    assert [f"c{n} is not a valid {datatype}" in message for n, (_, datatype) in enumerate(lossy)] == [True] * 4
+    assert message.count(": 1 row") == 4
+    declare(
+        {"expression": "amt", "datatype": "decimal(9,1)", "rounding": "down"},
+        {"expression": "amt * 100", "datatype": "int"},
+        {"expression": "c1 > 199", "datatype": "int"},
+        {"expression": "null", "datatype": "date"},
+        {"expression": "array(c1)", "datatype": "array<bigint>"},
+    )
+    embedded.passes("t")
+    assert embedded.rows("silver.t", "c0", "c1", "c2", "c3", "c4") == [
+        (Decimal("1.9"), 195, 0, None, [195]),
+        (Decimal("2.0"), 200, 1, None, [200]),
+        (None, None, None, None, [None]),
+    ]
+
+
 def test_an_unknown_function_is_an_invalid_contract(project):
     project.declare("t", "v int", silver=config(columns=[{"silver_name": "c", "expression": "no_such_function(v)"}]))
     project.deliver("t", "v\n1\n")
