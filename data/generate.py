@@ -92,7 +92,26 @@ def write_reference(folder: Path, rng: random.Random) -> None:
     write_csv(folder / "exchange_rates.csv", rates)
 
 
+def write_customers(folder: Path) -> None:
+    """Sixty customers join, every tenth becomes a key account, three leave, and one of those comes back."""
+    changes = [(n, "standard", MONTHS[0], "I") for n in range(1, 61)]
+    changes += [(n, "key_account", MONTHS[2], "U") for n in range(10, 61, 10)]
+    changes += [(n, "", MONTHS[3], "D") for n in (7, 20, 33)] + [(7, "standard", MONTHS[5], "I")]
+    rows: list[dict[str, object]] = [
+        {
+            "customer_id": number,
+            "email": segment and f"buyer{number}@example.com",
+            "segment": segment,
+            "changed_at": f"{day} 09:00:00",
+            "operation": operation,
+        }
+        for number, segment, day, operation in changes
+    ]
+    write_csv(folder / "customer_changes.csv", rows)
+
+
 if __name__ == "__main__":
     target, seeded = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent, random.Random(2026)
     write_sales(target, seeded)
     write_reference(target, seeded)
+    write_customers(target)

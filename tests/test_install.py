@@ -69,7 +69,7 @@ def test_an_installed_package_runs_the_readmes_table(folder, tmp_path, package):
     shutil.rmtree(source)
 
     folder.write_contract("orders", readme_block("yaml", "Orders of the web shop"))
-    folder.deliver("orders", "Order No.,amount,email,status\n1,2.50,a@example.test,paid\n2,4,b@example.test,paid\n")
+    folder.deliver("orders", readme_block("csv", "Order No."))
     there = {"cwd": folder.root, "env": {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}}
     imported = call(venv / "bin/python", "-c", "import pla_dagster; print(pla_dagster.__file__)", **there)
     assert Path(imported.strip()).is_relative_to(venv)

@@ -143,13 +143,13 @@ def _report(step: Step, outcome: Outcome, message: str, verdict: Verdict) -> Rep
     )
 
 
-def _replacement_warnings(step: Step, table: Table, history: History, work: Work) -> Iterator[str]:
+def _replacement_warnings(step: Step, table: Table, history: History, work: Work, run_seq: int) -> Iterator[str]:
     copper = step.record.written("copper")
     if not work.withdrawn or copper is None:
         return
     before = history.published_pieces
     files = list(dict.fromkeys(before[at].origin for at in work.withdrawn))
-    if copper.detail["run_seq"] > len(history.verdicts) and (rows := copper.detail["withdrawn"]):
+    if copper.detail["run_seq"] == run_seq and (rows := copper.detail["withdrawn"]):
         yield f"{shortened(files)} changed, so {counted(rows, 'published row')} gave way to the new content"
     if table.keys and not table.order_by and any(at in work.live and at > work.withdrawn[0] for at in before):
         yield f"with no `order_by`, rows of {shortened(files)} now win over those of files that were loaded after it"
@@ -177,4 +177,6 @@ def run_copper(step: Step, request: Request) -> Report:
         return _report(step, "failed", failure_message(table, found, first), verdict)
     message = f"PASSED: {counted(verdict.ledger.published_count, 'row')} published, {found.rejected:,} quarantined"
     result = _report(step, "written", message, verdict)
-    return replace(result, warnings=(*result.warnings, *_replacement_warnings(step, table, history, work)))
+    return replace(
+        result, warnings=(*result.warnings, *_replacement_warnings(step, table, history, work, last_run_seq + 1))
+    )

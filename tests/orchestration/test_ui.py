@@ -22,7 +22,7 @@ OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-netw
 LAUNCH = """mutation { launchRun(executionParams: {selector: {
     repositoryLocationName: "pla", repositoryName: "__repository__", jobName: "__ASSET_JOB",
     assetSelection: [{path: ["gold", "orders"]}], assetCheckSelection: []
-}}) { __typename } }"""
+}, runConfigData: "{resources: {load: {config: {rebuild: true, from: null}}}}"}) { __typename } }"""
 RUNS = "{ runsOrError { ... on Runs { results { id status startTime endTime tags { key value } } } } }"
 
 
@@ -107,6 +107,7 @@ def test_a_click_materializes_a_chain_and_a_failed_check_stops_silver(folder, ur
     assert second["startTime"] > clicked["endTime"], "a contract's second run waits in the queue for its first"
     assert {"key": "workflow/orders", "value": "orders"} in clicked["tags"]
     assert folder.rows("gold.orders") == [(1, 5), (2, 6)]
+    assert len(folder.record("orders").of("gold")) == 2, "the Launchpad's `rebuild` reaches the step"
     assert folder.record("refunds").written("silver") is None
 
     page.goto(f"{url}/assets/copper/refunds?view=checks&checkDetail=values")
