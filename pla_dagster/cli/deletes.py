@@ -1,7 +1,5 @@
 """`pla deletes`: the trail of deletes, and an operator's say in it."""
 
-from collections.abc import Sequence
-
 import click
 
 from pla_dagster.cli.options import by_option, chosen_format, chosen_settings, shared_options, valid_table
@@ -42,40 +40,29 @@ def list_deletes(names: tuple[str, ...], waiting: bool) -> None:
     print_report(HEADERS, rows, chosen_format())
 
 
-def _decide(name: str, ids: Sequence[int], every: bool, status: str, by: str) -> None:
-    from pla_dagster.contract.project import load_project
-    from pla_dagster.lake.failures import guarded
-    from pla_dagster.zones.deletes.operations import decide
+def _decision(command: str, status: str, about: str) -> None:
+    @deletes.command(command, help=about)
+    @click.argument("name")
+    @click.argument("ids", metavar="[ID]...", nargs=-1, type=_IDS)
+    @click.option("--all", "every", is_flag=True, help="All that wait.")
+    @by_option
+    @shared_options
+    def decision(name: str, ids: tuple[int, ...], every: bool, by: str) -> None:
+        from pla_dagster.contract.project import load_project
+        from pla_dagster.lake.failures import guarded
+        from pla_dagster.zones.deletes.operations import decide
 
-    if every == bool(ids):
-        raise InvalidError(f"give either the ids that `pla deletes list {name}` shows, or --all")
-    settings = chosen_settings()
-    table = valid_table(load_project(settings, [name]), name)
-    count = guarded(lambda: decide(settings, table, ids, status, by))
-    print_rows(("contract", status, "by"), [(name, count, by)], chosen_format())
-    say(f"The next run carries this out: pla run {name}" if count else "No delete was waiting.")
-
-
-@deletes.command()
-@click.argument("name")
-@click.argument("ids", metavar="[ID]...", nargs=-1, type=_IDS)
-@click.option("--all", "every", is_flag=True, help="All that wait.")
-@by_option
-@shared_options
-def approve(name: str, ids: tuple[int, ...], every: bool, by: str) -> None:
-    """Let the next run remove these rows from Silver and Gold."""
-    _decide(name, ids, every, "approved", by)
+        if every == bool(ids):
+            raise InvalidError(f"give either the ids that `pla deletes list {name}` shows, or --all")
+        settings = chosen_settings()
+        table = valid_table(load_project(settings, [name]), name)
+        count = guarded(lambda: decide(settings, table, ids, status, by))
+        print_rows(("contract", status, "by"), [(name, count, by)], chosen_format())
+        say(f"The next run carries this out: pla run {name}" if count else "No delete was waiting.")
 
 
-@deletes.command()
-@click.argument("name")
-@click.argument("ids", metavar="[ID]...", nargs=-1, type=_IDS)
-@click.option("--all", "every", is_flag=True, help="All that wait.")
-@by_option
-@shared_options
-def reject(name: str, ids: tuple[int, ...], every: bool, by: str) -> None:
-    """Keep these rows. One that was removed already comes back at the next run."""
-    _decide(name, ids, every, "rejected", by)
+_decision("approve", "approved", "Let the next run remove these rows from Silver and Gold.")
+_decision("reject", "rejected", "Keep these rows. One that was removed already comes back at the next run.")
 
 
 @deletes.command()

@@ -53,6 +53,7 @@ def test_erase_ends_with_a_receipt_and_lists_its_holds(folder, pla):
     folder.passes("t")
     done = pla("erase", "t", "--key", "zed@example.test", "--by", "ana")
     assert (done.exit_code, "zed@" in done.output, "is in none of the" in done.stderr) == (0, False, True)
+    assert {line["rows"] for line in answer(pla, "erase", "t", "--key", "zed@example.test")} == {0, None}
     assert [(hold["fields"], hold["erased_by"]) for hold in answer(pla, "erase", "t")] == [(["email"], "ana")]
     answer(pla, "erase", "t", "--key", "zed@example.test", "--lift")
     assert answer(pla, "erase", "t") == []

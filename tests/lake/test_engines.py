@@ -54,6 +54,23 @@ def test_a_further_name_is_in_sparks_metastore(tmp_path):
     assert "is another table" in project.step("t", "bronze").warnings[0]
 
 
+@pytest.mark.spark
+def test_a_table_that_spark_wrote_with_deletion_vectors_and_a_renamed_column_is_a_source(folder):
+    folder.engine, location = "spark", folder.root / "source"
+    features = "'delta.enableDeletionVectors' = 'true', 'delta.columnMapping.mode' = 'name'"
+    for statement in (
+        f"CREATE TABLE {{}} USING delta TBLPROPERTIES ({features}) AS SELECT id, id * 2 AS old FROM range(0, 4, 1, 1)",
+        "DELETE FROM {} WHERE id = 1",
+        "ALTER TABLE {} RENAME COLUMN old TO twice",
+    ):
+        Engine(folder.settings).spark.sql(statement.format(f"delta.`{location}`")).collect()
+    assert list(location.rglob("deletion_vector*"))
+    folder.engine = "embedded"
+    folder.declare("t", "id int", "twice int", fmt="delta", source={"path": "source"})
+    folder.passes("t")
+    assert folder.rows("gold.t") == [(0, 0), (2, 4), (3, 6)]
+
+
 def test_a_missing_java_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.delenv("JAVA_HOME", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -1,6 +1,7 @@
 """`pla erase`: records the intent, empties the contract's tables of a subject, then the Golds that read them."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -23,8 +24,17 @@ from pla_dagster.zones.reports import report
 from pla_dagster.zones.steps import run_step
 
 
-def _same_subject(holds: Sequence[Hold], hold: Hold) -> list[Hold]:
-    return [each for each in holds if each.subjects[0] == hold.subjects[0]]
+def _renewed(hold: Hold, held: Sequence[Hold]) -> Hold:
+    """A subject that is held already keeps its hold, and the keys of the rows that are gone."""
+    first = next((each for each in held if each.subjects[0] == hold.subjects[0]), None)
+    if first is None:
+        return hold
+    added = {
+        "subjects": tuple(dict.fromkeys([*first.subjects, *hold.subjects])),
+        "source_names": hold.source_names | first.source_names,
+        "types": hold.types | first.types,
+    }
+    return first.model_copy(update=added)
 
 
 def _would_erase(step: Step, holds: Holds) -> list[Line]:
@@ -80,20 +90,20 @@ def erase(project: Project, table: Table, written: Sequence[str], by: str, engin
     lake = open_lake(project.settings.lake, create=True)
     with open_step(lake, table.name, engine) as step:
         known = Holds.under(holding_secret(step, request), step, request)
-        hold = new_hold(step, known, values, by)
-        before = step.record.noted(REMOVED)
+        earlier = len(step.record.of(REMOVED))
         finish_erasure(step, request)
-        if not _same_subject(known.holds, hold):
-            step.stage(INTENT, "note", detail=hold.model_dump(mode="json"))
-            step.commit()
-            finish_erasure(step, request)
-        removed = step.record.noted(REMOVED)
-        assert removed is not None
+        step.stage(
+            INTENT, "note", detail=_renewed(new_hold(step, known, values, by), known.holds).model_dump(mode="json")
+        )
+        step.commit()
+        finish_erasure(step, request)
+        removals = step.record.of(REMOVED)[earlier:]
         for zone in ZONES[:-1]:
             deliver(step, table, zone, report(step, zone, "unchanged", ""))
     names = dependent_golds(all_records(lake), table.name)
-    golds = {name: _clear_gold(project, lake, name, engine, removed.committed_at) for name in names}
-    return list(receipt(project, lake, table, values, {} if removed is before else removed.detail["rows"], golds))
+    golds = {name: _clear_gold(project, lake, name, engine, removals[-1].committed_at) for name in names}
+    rows = sum((Counter(removal.detail["rows"]) for removal in removals), Counter[str]())
+    return list(receipt(project, lake, table, values, rows, golds))
 
 
 def lift(project: Project, table: Table, written: Sequence[str], by: str, engine: Engine) -> None:
@@ -101,11 +111,10 @@ def lift(project: Project, table: Table, written: Sequence[str], by: str, engine
     with open_step(open_lake(project.settings.lake, create=True), table.name, engine) as step:
         finish_erasure(step, request)
         subject = subject_of(Holds.of(step, request).secret, values)
-        held = [hold for hold in holds_in(step.record) if hold.subjects[0] == subject]
-        if not held:
+        hold = next((hold for hold in holds_in(step.record) if hold.subjects[0] == subject), None)
+        if hold is None:
             raise InvalidError(
                 f"that subject is not held out of {table.name}; `pla erase {table.name}` lists the holds"
             )
-        for hold in held:
-            step.stage(LIFTED, "note", detail={"number": hold.number, "by": by})
+        step.stage(LIFTED, "note", detail={"number": hold.number, "by": by})
         step.commit()

@@ -34,7 +34,9 @@ class Hold(Stored):
 
 def holds_in(record: Record) -> list[Hold]:
     lifted = {commit.detail["number"] for commit in record.of(LIFTED)}
-    return [hold for commit in record.of(INTENT) if (hold := Hold(**commit.detail)).number not in lifted]
+    # An erasure that is repeated keeps its number.
+    latest = {commit.detail["number"]: commit for commit in record.of(INTENT)}
+    return [Hold(**commit.detail) for number, commit in latest.items() if number not in lifted]
 
 
 def _wrapped(secret: bytes, key: HashKey, nonce: str) -> bytes:
