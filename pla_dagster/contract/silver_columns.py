@@ -179,6 +179,9 @@ class SilverResolver:
         default = (
             self._ordering(cursor.column, ("ingestion", "bronze", "filter", "column"), "the cursor") if cursor else None
         )
+        if self._config.order_by == ("_batch",):
+            # Arrival is what is left when nothing else orders the rows.
+            return ()
         written = [
             self._ordering(name, (*SCHEMA_CONFIG, "order_by", index), "in order_by")
             for index, name in enumerate(self._config.order_by)

@@ -188,7 +188,8 @@ class Table:
         if zone == "bronze" and isinstance(self.source, TableSource):
             # Not where the server is or how to log in, which change while the table stays the same.
             place = self.source.dynamic_configs.model_dump(include={"table", "path", "dataset_id", "database_id"})
-            content = [self.source.format, place, self.cursor, sorted(field.source_name for field in self.fields)]
+            columns = sorted((field.source_name, field.primary_key) for field in self.fields)
+            content = [self.source.format, place, self.cursor, columns]
         elif zone == "bronze":
             unread = {"dynamic_configs": {"path", *Spelling.model_fields}}
             content = self.source and self.source.model_dump(exclude=unread, exclude_defaults=True)

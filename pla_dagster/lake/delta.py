@@ -19,6 +19,9 @@ from pla_dagster.storage.locations import is_gcs, storage_options
 _PROPERTIES = {"delta.dataSkippingNumIndexedCols": "-1"}
 # Left to itself, any writer would drop the log of a version that is 30 days old, though the ledger still names it.
 _KEEP_LOG = {"delta.enableExpiredLogCleanup": "false"}
+# Spark logs a folder like `town=São Paulo` in one spelling, and the other writers remove it in another, which Spark
+# then cannot match or parse. With this it keeps the values out of its paths.
+_PLAIN_PATHS = {"delta.randomizeFilePrefixes": "true"}
 # Enough for dozens of processes that append to the ledger at once.
 _COMMIT_RETRIES = 200
 _COMPACT_EVERY = 32
@@ -58,6 +61,10 @@ def query(table: DeltaTable, sql: str = "SELECT * FROM t") -> pa.Table:
         return pa.table(QueryBuilder().register("t", table).execute(sql).read_all())
 
 
+def _path_properties(fields: Sequence[DeltaField], partitions: Sequence[str]) -> dict[str, str]:
+    return _PLAIN_PATHS if any(field["name"] in partitions and field["type"] == "string" for field in fields) else {}
+
+
 def create(location: str, fields: Sequence[DeltaField], partitions: Sequence[str] = ()) -> DeltaTable:
     if not is_gcs(location):
         Path(location).mkdir(parents=True, exist_ok=True)
@@ -66,7 +73,7 @@ def create(location: str, fields: Sequence[DeltaField], partitions: Sequence[str
             plain_path(location),
             delta_schema(fields),
             partition_by=list(partitions),
-            configuration=_PROPERTIES | _KEEP_LOG,
+            configuration=_PROPERTIES | _KEEP_LOG | _path_properties(fields, partitions),
             storage_options=storage_options(location),
         )
 
@@ -80,6 +87,8 @@ def define(location: str, fields: Sequence[DeltaField], partitions: Sequence[str
         empty = pa.schema(delta_schema(fields).to_arrow()).empty_table()
         with explained("write", location):
             write_deltalake(table, empty, mode="overwrite", schema_mode="overwrite", partition_by=list(partitions))
+            if properties := _path_properties(fields, partitions):
+                table.alter.set_table_properties(properties)
 
 
 def add_columns(location: str, fields: Sequence[DeltaField]) -> None:

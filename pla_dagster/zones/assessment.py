@@ -1,6 +1,7 @@
 """Weighs a verdict's rows against the contract. Nothing is written here."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from pla_dagster.zones.projection import count_by
 from pla_dagster.zones.protection import HashKey
 from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.replay import Replay, key_listing
+from pla_dagster.zones.silver_rows import keys_only, on_key
 from pla_dagster.zones.spellings import Spellings
 from pla_dagster.zones.verdicts import Group, History, Work
 
@@ -80,7 +82,7 @@ def _count(result: Assessment) -> dict[int, tuple[int, int]]:
 def _apply_tolerance(
     result: Assessment, table: Table, by_batch: dict[int, tuple[int, int]], groups: Sequence[Group]
 ) -> None:
-    first = 1
+    first, result.groups, result.over_tolerance = 1, [], None
     for group in groups:
         members = [by_batch[n] for n in range(first, group.last_batch + 1) if n in by_batch]
         rows, rejected = sum(each[0] for each in members), sum(each[1] for each in members)
@@ -96,12 +98,18 @@ def _apply_tolerance(
         first = group.last_batch + 1
 
 
-def _mended(result: Assessment, table: Table) -> dict[int, int]:
-    """By batch, the rejected rows whose key a later batch brought again. A table cannot replace a row as a file can."""
+def _mended(result: Assessment, table: Table, work: Work, source_keys: "DataFrame | None") -> Counter[int]:
+    """By batch, the rejected rows that the source has since changed or deleted. Only a file can be replaced."""
     keys = [quoting.name(key.name) for key in table.keys]
-    again = f"max(_batch) OVER (PARTITION BY {', '.join(keys)}) > _batch AS __again"
-    keyed = result.judged.where(" AND ".join(f"{key} IS NOT NULL" for key in keys)).selectExpr("*", again)
-    return {row[0]: row[1] for row in count_by(keyed, ["_batch"], [f"__again AND {is_rejected(result.rules)}"])}
+    has_key = " AND ".join(f"{key} IS NOT NULL" for key in keys)
+    read_whole = max((batch.number for batch in work.batches if batch.whole), default=0)
+    again = f"_batch < {read_whole} OR {has_key} AND max(_batch) OVER (PARTITION BY {', '.join(keys)}) > _batch"
+    rejected = result.judged.selectExpr("*", f"{again} AS __again").where(is_rejected(result.rules))
+    counts = count_by(rejected, ["_batch"], ["__again"])
+    if source_keys is not None:
+        others = keys_only(good_rows(rejected.where(f"{has_key} AND NOT __again"), table, []), table)
+        counts += count_by(on_key(others, source_keys, table, "left_anti"), ["_batch"], ["true"])
+    return sum((Counter({batch: count}) for batch, count in counts), Counter[int]())
 
 
 def _check_size(result: Assessment, step: Step, request: Request, history: History) -> None:
@@ -125,14 +133,15 @@ def _check_size(result: Assessment, step: Step, request: Request, history: Histo
         )
 
 
-def _check_table(result: Assessment, step: Step, table: Table, work: Work, replay: Replay) -> None:
+def _check_table(
+    result: Assessment, step: Step, table: Table, work: Work, source_keys: Callable[[], "DataFrame | None"]
+) -> None:
     if not table.min_rows and not any(field.unique for field in table.fields):
         return
     candidate = good_rows(result.judged, table, result.rules)
     if not work.rebuild:
         candidate = step.read("copper").where(f"NOT {rows_of(work.withdrawn)}").unionByName(candidate)
-    listing = key_listing(step, table)
-    findings = table_rules.examine(candidate, table, replay.listed_keys(listing) if listing and listing.rows else None)
+    findings = table_rules.examine(candidate, table, source_keys())
     if findings.rows < table.min_rows:
         result.count_errors.append(
             f"the table would have {counted(findings.rows, 'row')}, and `min_rows` is {table.min_rows}"
@@ -154,12 +163,18 @@ def assess(step: Step, request: Request, history: History, work: Work, key: Hash
     groups = [group for group in history.groups if group.last_batch >= first] if work.rebuild else []
     if not groups or groups[-1].last_batch < last:
         groups.append(Group(last_batch=last, rejected=0))
+
+    def source_keys() -> "DataFrame | None":
+        listing = key_listing(step, table)
+        return Replay(step, table, history, key).listed_keys(listing) if listing and listing.rows else None
+
     by_batch = _count(result)
-    if result.rejected and table.reads_a_table and table.keys and first < last:
-        mended = _mended(result, table)
-        result.mended = sum(mended.values())
-        by_batch = {batch: (rows, rejected - mended.get(batch, 0)) for batch, (rows, rejected) in by_batch.items()}
     _apply_tolerance(result, table, by_batch, groups)
+    if result.over_tolerance and table.reads_a_table and table.incremental and table.keys:
+        mended = _mended(result, table, work, source_keys())
+        result.mended = mended.total()
+        by_batch = {batch: (rows, rejected - mended[batch]) for batch, (rows, rejected) in by_batch.items()}
+        _apply_tolerance(result, table, by_batch, groups)
     _check_size(result, step, request, history)
-    _check_table(result, step, table, work, Replay(step, table, history, key))
+    _check_table(result, step, table, work, source_keys)
     return result

@@ -66,6 +66,8 @@ class Batch(Stored):
     cursor: Cursor | None = None
     """Where the next load goes on from."""
     backfill: bool = False
+    whole: bool = False
+    """Whether it holds every row that the table then had."""
 
 
 class PieceId(NamedTuple):

@@ -70,4 +70,8 @@ def failure_message(table: Table, found: Assessment, first_rejected: str | None)
     lines.append(f"Nothing was published. Mend the source or {table.contract_file}, and run again.")
     if table.incremental and not table.reads_a_table:
         lines.append("Deleting a loaded file does not withdraw it; replacing it does, even by one with no rows.")
+    elif table.incremental and found.over_tolerance:
+        lines.append(
+            "A row that cannot come again under its key stays rejected: raise `tolerance` for one run to go on."
+        )
     return "\n".join(filter(None, lines))

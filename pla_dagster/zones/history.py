@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 HISTORY = "history"
+_SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 _VALIDITY = [column.name for column in VALIDITY_COLUMNS]
 
 
@@ -53,8 +54,14 @@ def _from_change_log(rows: "DataFrame", entries: "DataFrame | None", table: Tabl
     marked = _with_deletes(rows, entries, table)
     marked = marked.selectExpr("*", f"concat({_content(rows, table)}, CAST(__deletes AS string)) AS __content")
     changed = marked.selectExpr("*", f"lag(__content) OVER ({forward}) AS __before").where("NOT __content <=> __before")
+    # A row that is put back may bear its old time, but it cannot have been there before it was missed.
+    revived = f"CASE WHEN lag(__deletes) OVER ({forward}) > __deletes THEN lag(__deleted_at) OVER ({forward}) END"
+    changed = changed.selectExpr("*", f"{revived} AS __revived").selectExpr(
+        "*", f"max(__revived) OVER ({forward} {_SO_FAR}) AS __floor", f"{_time(rows, table)} AS __time"
+    )
+    own = "CASE WHEN __time < __floor THEN greatest(_loaded_at, __floor) ELSE __time END"
     # No version starts after a later one does, so the intervals never overlap.
-    start = f"min({_time(rows, table)}) OVER ({backward} ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)"
+    start = f"min({own}) OVER ({backward} {_SO_FAR})"
     timed = changed.selectExpr("*", f"{start} AS _valid_from").selectExpr(
         "*",
         f"lead(_valid_from) OVER ({forward}) AS __next",

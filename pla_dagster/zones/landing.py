@@ -17,7 +17,7 @@ from pla_dagster.lake.step import Step
 from pla_dagster.sources.piece import RECORD_FIELDS, Piece
 from pla_dagster.zones.batches import Batch, LandedColumn, LandedPiece
 from pla_dagster.zones.erasure.holds import Holds
-from pla_dagster.zones.erasure.matcher import Matcher, blanked
+from pla_dagster.zones.erasure.matcher import Matcher, held_out
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -118,7 +118,7 @@ class _Reader:
                 for field in self.schema
             ]
             rows = pa.record_batch(arrays, schema=self.schema)
-            yield blanked(rows, held.matches(rows)) if held else rows
+            yield held_out(rows, held.matches(rows)) if held else rows
 
 
 def _as_type(array: pa.Array, datatype: pa.DataType) -> pa.Array:

@@ -167,7 +167,9 @@ def match_fields(
             optional = ", or set `optional: true` to read it as null" if declared.nullable else ""
             notes.append((errors, f"the column '{declared.source_name}' is missing; {fix}{optional}"))
         for kind, message in notes:
-            kind.setdefault(message, []).append(piece.name)
+            # Of a table, only the latest load says what the source is like now.
+            if kind is errors or piece.unread is None or at.batch == judged[-1].batch:
+                kind.setdefault(message, []).append(piece.name)
     result.errors, result.drift = _worded(errors), _worded(drift)
     return result
 

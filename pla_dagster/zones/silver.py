@@ -1,6 +1,7 @@
 """Silver: one current row per key, from the last Copper version that passed, less what has been deleted."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pla_dagster.contract.columns import ARRIVAL
@@ -8,12 +9,13 @@ from pla_dagster.contract.table import Table
 from pla_dagster.errors import ViolationError
 from pla_dagster.lake import ledger, quoting
 from pla_dagster.lake.failures import evaluated
+from pla_dagster.lake.frames import joined
 from pla_dagster.lake.record import Commit, Record
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted
 from pla_dagster.zones.deletes import trail
 from pla_dagster.zones.deletes.detection import SourceKeys, detect, prepare_trail, source_keys
-from pla_dagster.zones.deletes.tombstones import covered, uncovered
+from pla_dagster.zones.deletes.tombstones import covered, same_key, uncovered
 from pla_dagster.zones.deletes.trail import IN_FORCE, TRAIL
 from pla_dagster.zones.history import HISTORY, write_history
 from pla_dagster.zones.projection import count_by
@@ -93,6 +95,14 @@ def _survey(inputs: SilverInputs) -> tuple[int, int, dict[str, int]]:
         return 0, 0, {}
     conditions = ["__flagged", quoting.any_of(failures.values()), *failures.values()]
     flagged, failed, *counts = count_by(inputs.new.rows, [], conditions)[0]
+    ordering = {f"__failed{n}" for n, column in enumerate(table.silver) if column.name in table.order_by}
+    if (
+        failed
+        and not table.history
+        and not any(n and f in ordering for f, n in zip(failures.values(), counts, strict=True))
+    ):
+        # A version that a newer one has replaced is never shown, and the source cannot take it back.
+        _, failed, *counts = count_by(newest(inputs.new.rows, table), [], conditions)[0]
     return flagged, failed, {reason: count for reason, count in zip(failures, counts, strict=True) if count}
 
 
@@ -107,9 +117,9 @@ def _merge(inputs: SilverInputs, due: "DataFrame | None") -> int:
         rows = rows.unionByName(on_key(since, due, table, "left_semi"))
     rows = newest(uncovered(rows, inputs.entries(IN_FORCE), table), table)
     if keys := key_columns(table):
-        same_key = " AND ".join(f"t.{key} = s.{key}" for key in keys)
+        matched = " AND ".join(f"t.{key} = s.{key}" for key in keys)
         newer = is_greater(*([f"{alias}.{column}" for column in order_columns(table)] for alias in "st"))
-        clauses = f"ON {same_key} WHEN MATCHED AND {newer} THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+        clauses = f"ON {matched} WHEN MATCHED AND {newer} THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
         step.merge("silver", rows, clauses)
     else:
         step.append("silver", rows)
@@ -137,6 +147,7 @@ def _write(inputs: SilverInputs, flagged: int) -> tuple[Commit, Accounting, int]
         "copper_rows": copper.row_count,
         "last_batch": inputs.history.published_through,
         "basis": inputs.basis,
+        "key_fields": [key.name for key in table.keys],
         "restorations": trail.summary(step.record).restorations,
     }
     written = step.stage(
@@ -160,6 +171,20 @@ def _note_reconciliation(step: Step, table: Table, source: SourceKeys | None) ->
     step.stage(RECONCILED, "note", inputs=_listing_pin(step.record, table), detail={"missing": missing})
 
 
+def _outranked(inputs: SilverInputs) -> tuple[str, ...]:
+    """A table's later row is usually its true one, so it is worth a word when such a row loses."""
+    step, table, keys = inputs.step, inputs.table, key_columns(inputs.table)
+    shown = step.read("silver").selectExpr(*(f"{key} AS __key{n}" for n, key in enumerate(keys)), "_batch AS __shown")
+    arrivals = uncovered(inputs.arrivals, inputs.entries(IN_FORCE), table)
+    later = joined(arrivals, shown, f"{same_key(table)} AND _batch > __shown", "left_semi")
+    if not (count := later.select(*keys).distinct().count()):
+        return ()
+    return (
+        f"{counted(count, 'key')} came again with a lower `order_by`, so Silver keeps the earlier row; "
+        "with `order_by: [_batch]` the row that was read last wins",
+    )
+
+
 def _update(inputs: SilverInputs, flagged: int) -> Report:
     step, table = inputs.step, inputs.table
     if table.keys and (table.deletes or step.record.current(TRAIL)):
@@ -178,7 +203,9 @@ def _update(inputs: SilverInputs, flagged: int) -> Report:
     written, accounting, deletes = result
     message = counted(written.row_count or 0, "current row") + (f", after {counted(deletes, 'delete')}" * bool(deletes))
     facts = {"run_seq": inputs.copper.detail["run_seq"], **({"deletes": deletes} if table.deletes else {})}
-    return _report(step, table, "written", message, accounting=accounting, facts=facts)
+    done = _report(step, table, "written", message, accounting=accounting, facts=facts)
+    is_by_cursor = table.reads_a_table and table.incremental and table.order_by and accounting.superseded
+    return replace(done, warnings=done.warnings + _outranked(inputs)) if is_by_cursor else done
 
 
 def run_silver(step: Step, request: Request) -> Report:

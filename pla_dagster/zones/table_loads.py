@@ -85,7 +85,7 @@ class _TableLoad:
         self._seen: dict[str, str | None] = dict(self._noted) if is_comparable else {"terms": self._terms}
 
     def _comparable(self) -> list[Batch]:
-        """With a key, a change of the columns reads every row again, and so fills a new column for old rows."""
+        """With a key, a change of the columns or the key reads every row again, which fills a new column."""
         batches = [b for b in since_snapshot(self._batches) if b.pieces and b.pieces[0].unread is not None]
         if not self._table.keys:
             return batches
@@ -122,7 +122,8 @@ class _TableLoad:
         if column and earlier:
             keys = [self._header[key.name] for key in table.keys]
             rows = without_repeats(self._step, rows, landing.pieces[0], earlier, keys, window)
-        batch = landing.write(rows).model_copy(update={"data_hash": self._hash, "backfill": is_backfill})
+        facts = {"data_hash": self._hash, "backfill": is_backfill, "whole": window is None and not earlier}
+        batch = landing.write(rows).model_copy(update=facts)
         if earlier and not batch.rows:
             self._step.stage_if_moved("bronze")
             return None

@@ -29,8 +29,10 @@ def test_the_engines_take_turns_on_one_lake_in_an_awkward_folder(tmp_path):
         project.engine = engine
         project.deliver("t", f"id,seq,town,amount,email\n{rows}\n", name)
         project.passes("t")
+    project.maintain(seconds=3600)
     expected = [("São Paulo", Decimal("3.75"), 1), ("a/b=c", 2, 1), (None, 4, 1)]
     assert project.rows("gold.t") == expected
+    assert project.sql("select count(*) from silver.t") == [(4,)]
     before = sorted(map(repr, project.records("silver.t")))
     project.engine = "embedded"
     check_invariants(project)

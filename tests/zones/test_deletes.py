@@ -223,3 +223,28 @@ def test_a_lost_trail_is_not_started_anew(folder):
     shutil.rmtree(folder.lake / "deletes/t")
     with pytest.raises(InfrastructureError, match="restore it"):
         folder.run("t")
+
+
+@pytest.mark.parametrize("source", ["table", "files"])
+def test_a_new_key_does_not_put_a_live_row_under_an_old_tombstone(embedded, postgres, source):
+    postgres.execute("CREATE TABLE t (id int, code text, n int)")
+    silver = {"deletes": {"detect": "reconcile"}}
+    for rows, key in (([(1, "A"), (2, "B")], "id"), ([(1, "A"), (3, "B")], "id"), ([(1, "A"), (3, "B")], "code")):
+        fields = (f"id int {'key' * (key == 'id')}", f"code string {'key' * (key == 'code')}")
+        if source == "table":
+            postgres.execute(f"TRUNCATE t; INSERT INTO t VALUES {', '.join(str((*row, row[0])) for row in rows)}")
+            embedded.declare_postgres("t", *fields, "n int", cursor="n", silver=silver)
+        else:
+            embedded.declare("t", *fields, silver=silver)
+            embedded.deliver("t", "id,code\n" + "".join(f"{number},{code}\n" for number, code in rows))
+        embedded.passes("t")
+    assert ids(embedded) == [1, 3]
+
+
+def test_a_failed_batch_passes_once_its_row_is_deleted_at_the_source(embedded, postgres):
+    reconciled(embedded, postgres, 1, "id int key", "email string required pii", "n int")
+    postgres.execute("INSERT INTO t VALUES (2, NULL, 2), (3, 'canary', 3)")
+    embedded.fails("t")
+    postgres.execute("DELETE FROM t WHERE id = 2")
+    embedded.passes("t")
+    assert ids(embedded) == [1, 3]

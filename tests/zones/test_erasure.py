@@ -86,6 +86,9 @@ def test_a_hold_outlasts_a_new_hash_key_until_it_is_lifted(embedded, postgres, m
     embedded.declare_postgres("t", "id bigint key", "n int", cursor="n", silver={"deletes": {"detect": "reconcile"}})
     monkeypatch.setenv("PLA_HASH_KEY", "first")
     embedded.passes("t")
+    postgres.execute("INSERT INTO t VALUES (3, 1)")
+    embedded.passes("t")
+    embedded.maintain()
     assert traces(embedded.erase("t", "12345678901")) == []
     monkeypatch.setenv("PLA_HASH_KEY", "second")
     with pytest.raises(InvalidError, match="PLA_HASH_KEY_PREVIOUS"):
@@ -97,7 +100,7 @@ def test_a_hold_outlasts_a_new_hash_key_until_it_is_lifted(embedded, postgres, m
     assert files_holding(embedded.lake, "12345678901") == []
     embedded.erase("t", "12345678901", action="lift")
     embedded.passes("t")
-    assert embedded.rows("gold.t", "id") == [(2,), (12345678901,)]
+    assert embedded.rows("gold.t", "id") == [(2,), (3,), (12345678901,)]
 
 
 def test_json_and_a_renamed_column_are_searched_too(embedded):
@@ -107,7 +110,7 @@ def test_json_and_a_renamed_column_are_searched_too(embedded):
     )
     lines = (
         '{"user": {"email": "zé@example.test"}}',
-        '{"user": {"email": "z\\u00e9@example.test"',
+        '{"user": {"note": "hi\\nz\\u00e9@example.test"',
         '{"user": {"email": "b"}}',
     )
     embedded.deliver("t", "\n".join(lines), "a.jsonl")
@@ -118,10 +121,34 @@ def test_json_and_a_renamed_column_are_searched_too(embedded):
     assert (receipt["bronze.t"].rows, traces(receipt), files_holding(embedded.lake, "example.test")) == (3, [], [])
 
 
-def test_the_scan_finds_what_is_left(embedded):
-    embedded.declare("t", "email string key", "note string")
-    embedded.deliver("t", "email,note\nzed@example.test,\nbo@example.test,ask zed@example.test.\n")
+def test_a_row_that_has_passed_to_someone_else_stays_and_a_broken_one_is_still_a_violation(embedded):
+    embedded.declare("t", "id int key", "owner string", mode="incremental")
+    for file, rows in (("a.csv", "1,Zebedee\n2,Zebedee"), ("b.csv", "1,Cy")):
+        embedded.deliver("t", f"id,owner\n{rows}\n", file)
+        embedded.passes("t")
+    embedded.erase("t", "owner=Zebedee")
+    embedded.deliver("t", "id,owner\n1,Di\n", "c.csv")
     embedded.passes("t")
+    embedded.deliver("t", "id,owner\n3,Bo,Zebedee\n", "d.csv")
+    assert "cannot be parsed" in embedded.fails("t").message
+    assert (embedded.rows("gold.t"), files_holding(embedded.lake, "Zebedee")) == ([(1, "Di")], [])
+
+
+def test_a_field_that_no_load_has_read_is_refused(folder, postgres):
+    postgres.execute("CREATE TABLE t (id int, name text)")
+    folder.declare_postgres("t", "id int key")
+    folder.passes("t", "bronze")
+    folder.declare_postgres("t", "id int key", "name string")
+    with pytest.raises(InvalidError, match="has not been loaded yet"):
+        folder.erase("t", "name=Zebedee")
+
+
+def test_the_scan_finds_what_is_left_also_in_compacted_files(embedded):
+    embedded.declare("t", "email string key", "note string", mode="incremental")
+    for file, row in (("a.csv", "zed@example.test,"), ("b.csv", "bo@example.test,ask\\nzed@example.test.")):
+        embedded.deliver("t", f"email,note\n{row}\ncy@example.test,\n", file)
+        embedded.passes("t")
+    embedded.maintain()
     found = traces(embedded.erase("t", "zed@example.test"))
     assert {trace.split("/")[-3] for trace in found if trace.endswith("the column note")} == {
         "bronze", "copper", "silver", "gold"

@@ -43,14 +43,14 @@ def test_versions_take_their_place_in_time_also_around_a_delete(project):
 
 
 def test_a_key_that_a_table_loses_and_gets_back_has_a_gap(embedded, postgres):
-    postgres.execute("CREATE TABLE t (id int, n int); INSERT INTO t VALUES (1, 1), (2, 1)")
+    postgres.execute("CREATE TABLE t (id int, n date DEFAULT '2026-01-01'); INSERT INTO t VALUES (1), (2)")
     silver = {"history": True, "deletes": {"detect": "reconcile"}}
-    embedded.declare_postgres("t", "id int key", "n int", cursor="n", silver=silver)
-    for change in ("SELECT 1", "DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (1, 1)"):
+    embedded.declare_postgres("t", "id int key", "n date", cursor="n", silver=silver)
+    for change in ("SELECT 1", "DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (1)"):
         postgres.execute(change)
         embedded.passes("t")
     first, second, _ = versions(embedded, "_valid_from", "_valid_to", "_deleted")
-    assert first[0] < first[1] < second[0]
+    assert day(1) == first[0] < first[1] < second[0]
     assert (first[2], second[1:]) == (True, (None, False))
 
 

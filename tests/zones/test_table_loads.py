@@ -210,3 +210,34 @@ def test_a_full_load_that_shrinks_sharply_waits_for_a_word(embedded):
     assert len(embedded.rows("gold.t")) == 50
     embedded.passes("t", allow_shrink=True)
     assert len(embedded.rows("gold.t")) == 24
+
+
+def test_a_new_column_can_join_the_key(embedded, put, postgres):
+    embedded.declare_postgres("t", *FIELDS, cursor="at")
+    put(1, "a", "10:00")
+    embedded.passes("t")
+    postgres.execute("ALTER TABLE t ADD tenant text DEFAULT 'x'")
+    embedded.declare_postgres("t", *FIELDS, "tenant string key", cursor="at")
+    assert embedded.passes("t")["copper"].warnings == ()
+    assert embedded.rows("gold.t", "id", "tenant") == [(1, "x")]
+
+
+def test_silver_goes_on_once_a_value_that_it_cannot_cast_is_replaced(embedded, put):
+    columns = [{"source_name": "id"}, {"source_name": "v", "datatype": "int"}]
+    embedded.declare_postgres("t", *FIELDS, cursor="at", silver={"schema_config": {"columns": columns}})
+    put(1, "x", "10:00")
+    assert embedded.fails("t").table.zone == "silver"
+    put(1, "2", "10:01")
+    embedded.passes("t")
+    assert embedded.rows("gold.t") == [(1, 2)]
+
+
+def test_a_row_whose_cursor_went_down_is_named_and_can_be_made_to_win(embedded, put):
+    embedded.declare_postgres("t", *FIELDS, cursor="at")
+    for value, clock in (("typo", "2099-01-01"), ("mended", "10:00")):
+        put(1, value, clock)
+        warnings = embedded.passes("t")["silver"].warnings
+    assert "1 key came again with a lower `order_by`" in warnings[0]
+    embedded.declare_postgres("t", *FIELDS, cursor="at", silver={"schema_config": {"order_by": ["_batch"]}})
+    embedded.passes("t")
+    assert embedded.rows("gold.t", "v") == [("mended",)]

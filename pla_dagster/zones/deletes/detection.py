@@ -19,7 +19,7 @@ from pla_dagster.zones.deletes.tombstones import (
     tombstones,
     uncovered,
 )
-from pla_dagster.zones.deletes.trail import STATUSES, TRAIL, WAITING
+from pla_dagster.zones.deletes.trail import IN_FORCE, STATUSES, TRAIL, WAITING
 from pla_dagster.zones.projection import count_by
 from pla_dagster.zones.replay import key_listing
 from pla_dagster.zones.silver_inputs import SilverInputs
@@ -142,7 +142,9 @@ def _flagged(inputs: SilverInputs) -> "DataFrame":
 
 
 def _withdraw_returned(inputs: SilverInputs, source: SourceKeys) -> None:
-    step, waiting = inputs.step, inputs.entries((*WAITING, "approved"))
+    # Under another key, what was deleted may share its key with a row that never was. A table is read again instead.
+    is_regrouped = inputs.has_new_key and not inputs.table.reads_a_table
+    step, waiting = inputs.step, inputs.entries((*WAITING, *IN_FORCE) if is_regrouped else (*WAITING, "approved"))
     if waiting is None:
         return
     returned = on_key(waiting.where("_found_by = 'reconcile'"), source.keys, inputs.table, "left_semi")

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from itertools import product
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +23,7 @@ from pla_dagster.zones.batches import ERASED, Stored
 from pla_dagster.zones.matching import Origin
 
 _KEPT = ("_batch", "_piece", "_position", "_file", "_loaded_at", BRONZE_LOAD_DATE)
+_NOT_KEPT = "the record cannot be parsed, and its text was not kept, since it may name an erased subject"
 # A value inside other text starts and ends where no word, number or address goes on.
 _START = re.compile(r"(?<![\w.@-])(?=\S)")
 _GOES_ON = re.compile(r"[\w@-]|\.\w")
@@ -63,9 +65,13 @@ def keyed_hash(secret: bytes, value: str) -> str:
     return hmac.digest(secret, value.encode(errors="replace"), "sha256").hex()
 
 
+def _unescaped(match: re.Match[str]) -> str:
+    return chr(int(match[1], 16)) if match[1] else " " if match[2] in "nrtbf" else match[2]
+
+
 def _inside(text: str, length: int) -> Iterator[str]:
-    unescaped = _ESCAPE.sub(lambda match: chr(int(match[1], 16)) if match[1] else match[2], text)
-    for each in {text, unescaped}:
+    unescaped = _ESCAPE.sub(_unescaped, text)
+    for each in {text, unescaped, unquote(unescaped)}:
         for start in _START.finditer(each):
             if not _GOES_ON.match(each, start.start() + length):
                 yield each[start.start() : start.start() + length]
@@ -137,6 +143,14 @@ class Matcher:
             for row, raw in enumerate(self._unreadable(rows))
         ]
         return pa.array(found, pa.bool_())
+
+
+def held_out(rows: pa.RecordBatch, matches: pa.Array) -> pa.RecordBatch:
+    """A record that cannot be parsed may be someone else's, so it loses its text, but is still a violation."""
+    is_unsure = pc.and_(matches, rows.column("_error").is_valid())
+    rows = blanked(rows, matches)
+    errors = pc.if_else(is_unsure, _NOT_KEPT, rows.column("_error"))
+    return rows.set_column(rows.schema.get_field_index("_error"), "_error", errors)
 
 
 def blanked(rows: pa.RecordBatch, matches: pa.Array) -> pa.RecordBatch:

@@ -16,6 +16,8 @@ from pla_dagster.zones.protection import HashKey
 
 Columns = Mapping[str, Iterable[str]]
 """By field of the subject, the columns of one table that hold it."""
+_BEFORE, _AFTER = r"(?:(?<![\w.@-])|(?<=\\\w)|(?<=%\w\w)|(?<=\\u\w{4}))", r"(?![\w@-]|\.\w+@)"
+"""The value is no part of a longer word or address, though it may follow an escape."""
 _DISTINCTIVE = re.compile(r"(?=.*\D).{8,}|.{11,}", re.S)
 """A shorter value occurs by chance, as an amount or in a file's name, so it is looked for in its own columns only."""
 
@@ -37,7 +39,7 @@ class Scanner:
         # Other subjects share one part of a key that has several.
         forms = next(iter(self._forms.values())) if len(values) == 1 else set()
         needles = [re.escape(form) for form in forms if _DISTINCTIVE.fullmatch(form)]
-        self._anywhere = re.compile(rf"(?<![\w.@-])(?:{'|'.join(needles)})(?![\w@-]|\.\w+@)") if needles else None
+        self._anywhere = re.compile(f"{_BEFORE}(?:{'|'.join(needles)}){_AFTER}") if needles else None
 
     def _in_text(self, text: str) -> bool:
         return self._anywhere is not None and self._anywhere.search(text) is not None
@@ -54,7 +56,7 @@ class Scanner:
             return holding[0]
         for name, column in zip(rows.schema.names, rows.columns, strict=True) if self._anywhere else ():
             if not (pa.types.is_temporal(column.type) or pa.types.is_floating(column.type)) and self._in_text(
-                "\n".join(map(str, column.drop_null().to_pylist()))
+                "\n".join(str(cell) for cell in column.to_pylist() if cell is not None)
             ):
                 return str(name)
         return None
