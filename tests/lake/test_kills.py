@@ -1,5 +1,6 @@
 """A run is killed after each of its commits in turn, and the retry must end where an uninterrupted run does."""
 
+import copy
 import shutil
 import uuid
 from contextlib import nullcontext
@@ -41,7 +42,11 @@ def test_sigkill_during_a_load_with_deletes_and_history(folder, postgres, engine
                 folder.lake = copy_of(before, tmp_path)
                 if not dies_by_sigkill(folder, zone, number):
                     break
-                folder.passes("t")
+                folder.passes("t", through=zone)
+                # The zones after it were not cut short, and Spark would spend minutes on them.
+                rest = copy.copy(folder)
+                rest.engine = "embedded"
+                rest.passes("t")
                 assert state(folder) == expected, (zone, number)
                 kills += 1
             before = folder.lake
