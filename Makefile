@@ -24,7 +24,7 @@ ui: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" DAGSTER_HOME="$(CURDIR)/.dagster" dagster dev --workspace workspace.yaml --host 127.0.0.1 --port $(PORT)
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 -m 'not spark'
+	$(BIN)/pytest --numprocesses 3 -m 'not spark'
 	$(BIN)/pytest --engine spark -m 'parity or spark'
 
 test-spark: $(INSTALLED)

@@ -99,6 +99,8 @@ def test_a_click_materializes_a_chain_and_a_failed_check_stops_silver(folder, ur
         expect(page.get_by_text(zone, exact=True)).to_have_count(2)
     page.get_by_role("button", name="Materialize all").click()
     expect(page.get_by_text("Launched run")).to_be_visible()
+    # Dagster sets a pool's limit only as it dequeues the pool's first run.
+    wait_for(lambda: runs(url)[0]["status"] != "QUEUED")
     assert graphql(url, LAUNCH)["launchRun"]["__typename"] == "LaunchRunSuccess"
     wait_for(lambda: all(run["endTime"] for run in runs(url)))
 

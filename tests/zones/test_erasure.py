@@ -16,7 +16,6 @@ def traces(receipt):
     return [trace for line in receipt.values() for trace in line.traces]
 
 
-@pytest.mark.parity
 def test_a_subject_is_nowhere_afterwards_and_stays_out(project, monkeypatch):
     monkeypatch.setenv("PLA_HASH_KEY", "k")
     hashed = hmac.new(b"k", SUBJECT.encode(), hashlib.sha256).hexdigest()
