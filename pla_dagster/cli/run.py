@@ -80,6 +80,8 @@ def run(names: tuple[str, ...], rebuild: bool, start: str | None, end: str | Non
     from pla_dagster.zones.protocol import LoadOptions
 
     settings, options = chosen_settings(), LoadOptions(rebuild, start, end, allow_shrink)
+    if "" in (start, end):
+        raise InvalidError("--from or --to is empty; leave it out for no bound")
     if not names and (options.is_backfill or allow_shrink):
         raise InvalidError("--from, --to and --allow-shrink need the name of the contract that they are meant for")
     project = load_project(settings, names)

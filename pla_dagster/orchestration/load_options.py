@@ -9,7 +9,8 @@ LOAD = "load"
 
 def _bound(which: str) -> dg.Field:
     about = f"Backfill: the {which} cursor to read again, like 2026-01-31 or 2026-01-31T08:00:00Z."
-    return dg.Field(dg.Noneable(dg.Any), default_value=None, description=about)
+    # The Launchpad does not show a key whose default is null.
+    return dg.Field(dg.Noneable(dg.Any), default_value="", description=about)
 
 
 # Not a ConfigurableResource, whose fields cannot be called `from`.
@@ -24,7 +25,7 @@ def _bound(which: str) -> dg.Field:
 )
 def load_options(context: dg.InitResourceContext) -> LoadOptions:
     config = context.resource_config
-    start, end = (None if config[name] is None else str(config[name]) for name in ("from", "to"))
+    start, end = (None if config[name] in (None, "") else str(config[name]) for name in ("from", "to"))
     return LoadOptions(config["rebuild"], start, end, config["allow_shrink"])
 
 

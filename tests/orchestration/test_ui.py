@@ -115,5 +115,5 @@ def test_a_click_materializes_a_chain_and_a_failed_check_stops_silver(folder, ur
     page.goto(f"{url}/assets/copper/refunds?view=checks&checkDetail=values")
     expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
     expect(page.get_by_role("row", name=re.compile(r"amount is below the minimum 0\s*2"))).to_be_visible()
-    page.goto(f"{url}/runs/{clicked['id']}?logs=query:step:silver__refunds")
+    page.goto(f"{url}/runs/{clicked['id']}?logs=step:silver__refunds")
     expect(page.get_by_text(re.compile("Dependencies for step silver__refunds failed"))).to_be_visible()
