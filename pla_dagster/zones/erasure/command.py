@@ -17,7 +17,7 @@ from pla_dagster.zones.dependants import all_records, dependent_golds
 from pla_dagster.zones.destinations import deliver
 from pla_dagster.zones.erasure.holds import INTENT, LIFTED, Hold, Holds, holding_secret, holds_in
 from pla_dagster.zones.erasure.receipt import Line, receipt
-from pla_dagster.zones.erasure.removal import DERIVED, RAW, REMOVED, finish_erasure, matching_rows
+from pla_dagster.zones.erasure.removal import DERIVED, RAW, REMOVED, as_pointers, finish_erasure, matching_places
 from pla_dagster.zones.erasure.subjects import new_hold, parse_subject, subject_of
 from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.reports import report
@@ -38,12 +38,12 @@ def _renewed(hold: Hold, held: Sequence[Hold]) -> Hold:
 
 
 def _would_erase(step: Step, holds: Holds) -> list[Line]:
-    found = {
-        target: matching_rows(step, target, holds).select(*ARRIVAL) for target in RAW if step.record.current(target)
-    }
+    found = {target: matching_places(step, target, holds) for target in RAW if step.record.current(target)}
+    counts = {target: len(places) for target, places in found.items()}
     for target in (each for each in DERIVED if step.record.current(each)):
-        found[target] = step.read(target).join(found["bronze"], list(ARRIVAL), "left_semi")
-    return [Line(step.lake.label(step.location(target)), "would erase", rows.count()) for target, rows in found.items()]
+        places = found["bronze"]
+        counts[target] = len(places) and step.read(target).join(as_pointers(step, places), list(ARRIVAL)).count()
+    return [Line(step.lake.label(step.location(target)), "would erase", count) for target, count in counts.items()]
 
 
 def dry_run(project: Project, table: Table, written: Sequence[str], engine: Engine) -> list[Line]:

@@ -3,26 +3,25 @@
 It works on Arrow, before any cast, since a record must be held out before it is written anywhere.
 """
 
-import hmac
+import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from decimal import Decimal, InvalidOperation
 from itertools import product
-from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pla_dagster.contract.datatypes import INTEGER_BITS, decimal_size
 from pla_dagster.contract.table import BRONZE_LOAD_DATE, Field
 from pla_dagster.zones import json_values
 from pla_dagster.zones.batches import ERASED, Stored
+from pla_dagster.zones.erasure.values import normalised_column
 from pla_dagster.zones.matching import Origin
 
-_KEPT = ("_batch", "_piece", "_position", "_file", "_loaded_at", BRONZE_LOAD_DATE)
+KEPT = ("_batch", "_piece", "_position", "_file", "_loaded_at", BRONZE_LOAD_DATE)
+"""The columns of Bronze that an erased row keeps."""
 _NOT_KEPT = "the record cannot be parsed, and its text was not kept, since it may name an erased subject"
 # A value inside other text starts and ends where no word, number or address goes on.
 _START = re.compile(r"(?<![\w.@-])(?=\S)")
@@ -41,28 +40,9 @@ class Subject(Stored):
     """
 
 
-def is_whole_number(datatype: str) -> bool:
-    return datatype in INTEGER_BITS or (decimal_size(datatype) or (0, 1))[1] == 0
-
-
-def normalised(value: object, declared: Field, decimal_mark: str = ".") -> str | None:
-    """One spelling for the values that Copper takes for the same."""
-    text = value.decode(errors="replace") if isinstance(value, bytes) else "" if value is None else str(value)
-    text = text.strip()
-    if not is_whole_number(declared.type):
-        return text or None
-    whole = re.sub(rf"{re.escape(decimal_mark)}0*$", "", text.replace("\u2212", "-"))
-    if re.fullmatch(r"[+-]?[1-9][0-9]{0,2}([.,'\s][0-9]{3})+", whole):
-        whole = re.sub(r"[.,'\s]", "", whole)
-    with suppress(InvalidOperation):
-        number = Decimal(whole.replace(",", "."))
-        if number.is_finite() and number.adjusted() < 40 and number == int(number):
-            return str(int(number))
-    return text or None
-
-
 def keyed_hash(secret: bytes, value: str) -> str:
-    return hmac.digest(secret, value.encode(errors="replace"), "sha256").hex()
+    """BLAKE2's keyed mode, since a load hashes every distinct value, and HMAC would take several times as long."""
+    return hashlib.blake2b(value.encode(errors="replace"), key=secret, digest_size=32).hexdigest()
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -85,16 +65,14 @@ class Place:
     origin: Origin | None
     decimal_mark: str
 
-    def values(self, rows: pa.RecordBatch) -> list[str | None]:
+    def values(self, rows: pa.RecordBatch) -> pa.Array:
         if self.origin is None:
-            return [None] * rows.num_rows
+            return pa.nulls(rows.num_rows, pa.string())
         column = rows.column(self.origin.column)
-        cells: list[Any] = (
-            pc.struct_field(column, list(self.origin.members)) if self.origin.members else column
-        ).to_pylist()
-        if self.origin.json_path:
-            cells = [json_values.text_at(cell, self.origin.json_path) for cell in cells]
-        return [normalised(cell, self.declared, self.decimal_mark) for cell in cells]
+        column = pc.struct_field(column, list(self.origin.members)) if self.origin.members else column
+        if path := self.origin.json_path:
+            column = pa.array([json_values.text_at(cell, path) for cell in column.to_pylist()], pa.string())
+        return normalised_column(column, self.declared, self.decimal_mark)
 
 
 @dataclass(frozen=True)
@@ -105,61 +83,56 @@ class Matcher:
     undeclared: tuple[str, ...]
     """Where a field may be, under another name, in a piece that seems to lack it."""
 
-    def _hashes(self, name: str, rows: pa.RecordBatch) -> list[tuple[str, ...]]:
-        place = self.places[name]
-        if place.origin:
-            found = [place.values(rows)]
-        else:
-            cells = (rows.column(column).to_pylist() for column in self.undeclared)
-            found = [[normalised(cell, place.declared, place.decimal_mark) for cell in each] for each in cells]
-        hashed = {value: keyed_hash(self.secret, value) for each in found for value in set(each) if value}
-        return [tuple(hashed[each[row]] for each in found if each[row]) for row in range(rows.num_rows)]  # type: ignore[index]
+    def _hits(self, name: str, rows: pa.RecordBatch) -> dict[int, list[str]]:
+        """By row, the digests of its values of this field that some subject has."""
+        place, hits = self.places[name], defaultdict[int, list[str]](list)
+        wanted = {
+            digest for s in self.subjects for each, digest in zip(s.fields, s.digests, strict=True) if each == name
+        }
+        if not wanted:
+            return hits
+        others = (normalised_column(rows.column(each), place.declared, place.decimal_mark) for each in self.undeclared)
+        for values in [place.values(rows)] if place.origin else others:
+            distinct = pc.unique(values).drop_null().to_pylist()
+            found = {value: digest for value in distinct if (digest := keyed_hash(self.secret, value)) in wanted}
+            for row in pc.indices_nonzero(pc.is_in(values, pa.array(found.keys(), pa.string()))).to_pylist():
+                hits[row].append(found[values[row].as_py()])
+        return hits
 
     def _mentions(self, raw: str) -> bool:
         lengths = {length for subject in self.subjects for length in subject.lengths}
         found = {keyed_hash(self.secret, part) for length in lengths for part in _inside(raw, length)}
         return any(found.issuperset(subject.digests) for subject in self.subjects if subject.lengths)
 
-    def _unreadable(self, rows: pa.RecordBatch) -> list[str | None]:
-        """A record that could not be parsed, or JSON in a cell that could not."""
-        raws: list[str | None] = rows.column("_raw").to_pylist()
+    def _unreadable(self, rows: pa.RecordBatch) -> Iterator[tuple[int, str]]:
+        """The records that could not be parsed, and the JSON in cells that could not."""
+        raws = rows.column("_raw")
+        yield from ((row, raws[row].as_py()) for row in pc.indices_nonzero(raws.is_valid()).to_pylist())
         for origin in (place.origin for place in self.places.values()):
             if origin and origin.json_path and not origin.members:
-                cells = rows.column(origin.column).to_pylist()
-                raws = [
-                    raw or (cell if json_values.is_broken(cell) else None)
-                    for raw, cell in zip(raws, cells, strict=True)
-                ]
-        return raws
+                cells = enumerate(rows.column(origin.column).to_pylist())
+                yield from ((row, cell) for row, cell in cells if json_values.is_broken(cell))
 
     def matches(self, rows: pa.RecordBatch) -> pa.Array:
-        hashes = {name: self._hashes(name, rows) for name in self.places}
-        wanted: dict[tuple[str, ...], set[tuple[str, ...]]] = {}
+        hits = {name: self._hits(name, rows) for name in self.places}
+        wanted: dict[tuple[str, ...], set[tuple[str, ...]]] = defaultdict(set)
         for subject in self.subjects:
-            wanted.setdefault(subject.fields, set()).add(subject.digests)
-        found = [
-            any(not held.isdisjoint(product(*(hashes[name][row] for name in names))) for names, held in wanted.items())
-            or (raw is not None and self._mentions(raw))
-            for row, raw in enumerate(self._unreadable(rows))
-        ]
-        return pa.array(found, pa.bool_())
+            wanted[subject.fields].add(subject.digests)
+        found = {row for row, text in self._unreadable(rows) if self._mentions(text)}
+        for names, held in wanted.items():
+            found |= {
+                row for row in hits[names[0]] if not held.isdisjoint(product(*(hits[n].get(row, ()) for n in names)))
+            }
+        return pc.is_in(pa.arange(0, rows.num_rows), pa.array(found, pa.int64()))
 
 
 def held_out(rows: pa.RecordBatch, matches: pa.Array) -> pa.RecordBatch:
-    """A record that cannot be parsed may be someone else's, so it loses its text, but is still a violation."""
-    is_unsure = pc.and_(matches, rows.column("_error").is_valid())
-    rows = blanked(rows, matches)
-    errors = pc.if_else(is_unsure, _NOT_KEPT, rows.column("_error"))
-    return rows.set_column(rows.schema.get_field_index("_error"), "_error", errors)
-
-
-def blanked(rows: pa.RecordBatch, matches: pa.Array) -> pa.RecordBatch:
     """The matching rows keep their place, so that every batch still adds up, and lose all else."""
     if not matches.true_count:
         return rows
     others = pc.if_else(matches, pa.scalar(None, pa.int64()), pa.arange(0, rows.num_rows))
-    arrays = {
-        name: rows.column(name) if name in _KEPT else rows.column(name).take(others) for name in rows.schema.names
-    }
-    arrays["_error"] = pc.if_else(matches, ERASED, rows.column("_error"))
+    arrays = {name: rows.column(name) if name in KEPT else rows.column(name).take(others) for name in rows.schema.names}
+    # A record that cannot be parsed may be someone else's, so it is still a violation.
+    errors = rows.column("_error")
+    arrays["_error"] = pc.if_else(matches, pc.if_else(errors.is_valid(), _NOT_KEPT, ERASED), errors)
     return pa.record_batch(list(arrays.values()), schema=rows.schema)

@@ -9,19 +9,20 @@ import pyarrow.compute as pc
 
 from pla_dagster.contract.columns import ARRIVAL
 from pla_dagster.contract.table import ZONES, TableRef
-from pla_dagster.lake import purging
+from pla_dagster.lake import purging, quoting
 from pla_dagster.lake.failures import carried_through_engine
 from pla_dagster.lake.record import Commit, Record
 from pla_dagster.lake.step import Step
-from pla_dagster.zones.batches import NOT_ERASED, Batch, LandedPiece, PieceId, load_batches
+from pla_dagster.zones.batches import ERASED, NOT_ERASED, Batch, LandedPiece, PieceId, load_batches
 from pla_dagster.zones.deletes import trail
 from pla_dagster.zones.erasure.holds import INTENT, Holds
-from pla_dagster.zones.erasure.matcher import Matcher, blanked
+from pla_dagster.zones.erasure.matcher import KEPT, Matcher
 from pla_dagster.zones.protocol import Request
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+Pointer = tuple[int, int, int]
 REMOVED = "erasure:removed"
 RAW = ("bronze", "keys")
 DERIVED = ("quarantine", "copper", trail.TRAIL, "history", "silver")
@@ -47,22 +48,41 @@ def by_piece(rows: pa.RecordBatch) -> Iterator[tuple[PieceId, pa.RecordBatch]]:
 
 
 def _matching(
-    matchers: Mapping[PieceId, Matcher | None], blank: bool, batches: Iterable[pa.RecordBatch]
+    matchers: Mapping[PieceId, Matcher | None], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     with carried_through_engine():
         for batch in batches:
             for at, rows in by_piece(batch):
                 if (matcher := matchers[at]) and (found := rows.filter(matcher.matches(rows))).num_rows:
-                    yield blanked(found, pa.repeat(True, found.num_rows)) if blank else found
+                    yield found
 
 
-def matching_rows(step: Step, target: str, holds: Holds, *, blank: bool = False) -> "DataFrame":
+def matching_rows(step: Step, target: str, holds: Holds) -> "DataFrame":
     from pyspark.sql.types import StructField, StructType
 
     matchers = {at: holds.matcher(piece) for at, piece in pieces_of(step.record, target).items()}
     rows = step.read(target).where(NOT_ERASED)
     plain = StructType([StructField(field.name, field.dataType) for field in rows.schema.fields])
-    return rows.mapInArrow(partial(_matching, matchers, blank), plain)
+    return rows.mapInArrow(partial(_matching, matchers), plain)
+
+
+def matching_places(step: Step, target: str, holds: Holds) -> list[Pointer]:
+    """Collected, since a subject's rows are few, and an engine would search again for each use of them."""
+    return [(row[0], row[1], row[2]) for row in matching_rows(step, target, holds).select(*ARRIVAL).collect()]
+
+
+def as_pointers(step: Step, places: Iterable[Pointer]) -> "DataFrame":
+    schema = pa.schema(zip(ARRIVAL, (pa.int64(), pa.int32(), pa.int64()), strict=True))
+    rows = [dict(zip(ARRIVAL, place, strict=True)) for place in places]
+    return step.engine.spark.createDataFrame(pa.Table.from_pylist(rows, schema))
+
+
+def _blank(step: Step, target: str, places: "DataFrame") -> None:
+    rows = step.read(target).join(places, list(ARRIVAL), "left_semi")
+    values = {name: name if name in KEPT else "NULL" for name in rows.columns} | {"_error": quoting.text(ERASED)}
+    blanks = rows.selectExpr(*(f"{value} AS {quoting.name(name)}" for name, value in values.items()))
+    same_place = " AND ".join(f"t.{name} = s.{name}" for name in ARRIVAL)
+    step.merge(target, blanks, f"ON {same_place} WHEN MATCHED THEN UPDATE SET *")
 
 
 def _restage(step: Step, target: str, copper: tuple[Commit, Commit] | None) -> Commit:
@@ -76,17 +96,14 @@ def _restage(step: Step, target: str, copper: tuple[Commit, Commit] | None) -> C
 
 
 def _remove(step: Step, holds: Holds) -> None:
-    record, counts, copper = step.record, {}, None
-    same_place = " AND ".join(f"t.{name} = s.{name}" for name in ARRIVAL)
-    for target in (each for each in RAW if record.current(each)):
-        blanks = matching_rows(step, target, holds, blank=True)
-        counts[target] = blanks.count()
-        if counts[target]:
-            step.merge(target, blanks, f"ON {same_place} WHEN MATCHED THEN UPDATE SET *")
-            _restage(step, target, None)
+    record, copper = step.record, None
+    found = {target: matching_places(step, target, holds) for target in RAW if record.current(target)}
+    counts = {target: len(places) for target, places in found.items()}
+    for target in (each for each in found if found[each]):
+        _blank(step, target, as_pointers(step, found[target]))
+        _restage(step, target, None)
     for target in (each for each in DERIVED if counts.get("bronze") and record.current(each)):
-        erased = step.engine.read(step.location("bronze")).where(f"NOT ({NOT_ERASED})").select(*ARRIVAL)
-        counts[target], before = step.merge_delete(target, erased), record.written(target)
+        counts[target], before = step.merge_delete(target, as_pointers(step, found["bronze"])), record.written(target)
         if target == trail.TRAIL:
             trail.stage(step)
         elif before and target == "copper":

@@ -4,14 +4,16 @@ import hmac
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pla_dagster.contract.table import Table
 from pla_dagster.lake.layout import Lake
-from pla_dagster.zones.erasure.matcher import normalised
+from pla_dagster.zones.erasure.values import is_text, normalised_column
 from pla_dagster.zones.protection import HashKey
 
 Columns = Mapping[str, Iterable[str]]
@@ -38,28 +40,33 @@ class Scanner:
                 self._forms[name].add(hmac.digest(key.secret, value.encode(), "sha256").hex())
         # Other subjects share one part of a key that has several.
         forms = next(iter(self._forms.values())) if len(values) == 1 else set()
-        needles = [re.escape(form) for form in forms if _DISTINCTIVE.fullmatch(form)]
-        self._anywhere = re.compile(f"{_BEFORE}(?:{'|'.join(needles)}){_AFTER}") if needles else None
+        self._needles = [form for form in forms if _DISTINCTIVE.fullmatch(form)]
+        self._anywhere = re.compile(f"{_BEFORE}(?:{'|'.join(map(re.escape, self._needles))}){_AFTER}")
 
     def _in_text(self, text: str) -> bool:
-        return self._anywhere is not None and self._anywhere.search(text) is not None
+        return bool(self._needles) and self._anywhere.search(text) is not None
+
+    def _in_column(self, column: pa.Array) -> bool:
+        if pa.types.is_temporal(column.type) or pa.types.is_floating(column.type) or column.null_count == len(column):
+            return False
+        if is_text(column.type) or pa.types.is_integer(column.type) or pa.types.is_decimal(column.type):
+            texts = column.cast(pa.string())
+            likely = (texts.filter(pc.match_substring(texts, needle)) for needle in self._needles)
+            return any(self._in_text(text) for each in likely for text in each.to_pylist())
+        return any(self._in_text(str(cell)) for cell in column.to_pylist() if cell is not None)
 
     def _in_rows(self, rows: pa.RecordBatch, columns: Columns) -> str | None:
         names: dict[str, str] = {name.lower(): name for name in rows.schema.names}
-        found, holding = set(range(rows.num_rows)), []
+        found, holding = pa.repeat(True, rows.num_rows), []
         for field, candidates in columns.items():
             present = [names[name.lower()] for name in candidates if name.lower() in names]
             holding += present
-            cells = ((row, cell) for name in present for row, cell in enumerate(rows.column(name).to_pylist()))
-            found &= {row for row, cell in cells if normalised(cell, self._fields[field]) in self._forms[field]}
-        if found and holding:
+            forms = pa.array(self._forms[field], pa.string())
+            hits = (pc.is_in(normalised_column(rows.column(name), self._fields[field]), forms) for name in present)
+            found = pc.and_(found, reduce(pc.or_, hits, pa.repeat(False, rows.num_rows)))
+        if holding and found.true_count:
             return holding[0]
-        for name, column in zip(rows.schema.names, rows.columns, strict=True) if self._anywhere else ():
-            if not (pa.types.is_temporal(column.type) or pa.types.is_floating(column.type)) and self._in_text(
-                "\n".join(str(cell) for cell in column.to_pylist() if cell is not None)
-            ):
-                return str(name)
-        return None
+        return next((name for name in names.values() if self._needles and self._in_column(rows.column(name))), None)
 
     def _trace(self, file: str, columns: Columns) -> str | None:
         if self._in_text(unquote(file.removeprefix(self._lake.root))):

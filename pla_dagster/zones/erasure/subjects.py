@@ -13,10 +13,10 @@ from pla_dagster.errors import InvalidError
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted
 from pla_dagster.zones.erasure.holds import INTENT, Hold, Holds
-from pla_dagster.zones.erasure.matcher import Subject, is_whole_number, keyed_hash, normalised
-from pla_dagster.zones.erasure.removal import by_piece, matching_rows, pieces_of
+from pla_dagster.zones.erasure.matcher import Subject, keyed_hash
+from pla_dagster.zones.erasure.removal import Pointer, as_pointers, by_piece, matching_rows, pieces_of
+from pla_dagster.zones.erasure.values import is_whole_number, normalised
 
-Pointer = tuple[int, int, int]
 Digests = tuple[str, ...]
 
 
@@ -56,7 +56,7 @@ def _versions(step: Step, holds: Holds) -> dict[Digests, set[Pointer]]:
     found: dict[Digests, set[Pointer]] = defaultdict(set)
     for batch in matching_rows(step, "bronze", holds).toArrow().to_batches():
         for at, rows in by_piece(batch):
-            values = (holds.place(key, pieces[at]).values(rows) for key in keys)
+            values = (holds.place(key, pieces[at]).values(rows).to_pylist() for key in keys)
             for position, *key in zip(rows["_position"].to_pylist(), *values, strict=True):
                 if all(key):
                     found[tuple(keyed_hash(holds.secret, value) for value in key)].add((*at, position))
@@ -73,9 +73,9 @@ def _passed_on(step: Step, holds: Holds, own: Mapping[Digests, set[Pointer]]) ->
     """The keys whose current row came after the subject's, and is not the subject's."""
     if step.record.current("silver") is None:
         return set()
-    rows = step.read("silver").join(matching_rows(step, "bronze", holds).select(*ARRIVAL), list(ARRIVAL), "left_semi")
-    current = {tuple(row) for row in rows.select(*ARRIVAL).collect()}
     every = _versions(step, holds)
+    rows = step.read("silver").join(as_pointers(step, set().union(*every.values())), list(ARRIVAL), "left_semi")
+    current = {tuple(row) for row in rows.select(*ARRIVAL).collect()}
     return {key for key, places in own.items() if any(place > max(places) for place in every[key] & current)}
 
 
