@@ -30,6 +30,11 @@ def checked_connection_url(url: str) -> str:
     return checked_references(url)
 
 
+def shown_path(path: str) -> str:
+    """Without a URL's login or signature: each can be a secret."""
+    return re.sub(r"://[^/]*@", "://", path).partition("?")[0] if "://" in path else path
+
+
 def resolve(text: str, key: str, escape: Callable[[str], str] = str) -> str:
     """`key` is the contract's key that holds the text, for the message."""
 

@@ -62,9 +62,11 @@ def _last_pass(record: Record) -> Commit | None:
 
 def pinned_versions(record: Record) -> dict[str, int]:
     """By zone, what the last PASSED row names: the version of its verdict, or the one that a purge left instead."""
-    passed, pinned = _last_pass(record), {}
-    for zone in _PINNED if passed else ():
-        assert passed is not None
+    passed = _last_pass(record)
+    if passed is None:
+        return {}
+    pinned = {}
+    for zone in _PINNED:
         later = [c for c in record.of(zone) if c.seq > passed.seq and c.action in ("purge", "drop")]
         version = later[-1].version if later else passed.detail["ledger"][f"{zone}_version"]
         if version is not None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import dagster as dg
 
 from pla_dagster.contract.project import Project
+from pla_dagster.contract.secrets import shown_path
 from pla_dagster.contract.table import HISTORY_SUFFIX, ZONES, Table, TableRef, Zone
 from pla_dagster.orchestration.columns import bronze_columns, column_lineage, column_schema
 from pla_dagster.orchestration.names import asset_key, owner, slug
@@ -53,11 +54,9 @@ def _source(table: Table) -> str:
     if table.source is None:
         return "none in this environment"
     config = table.source.dynamic_configs
-    # Never `url`, and of a path neither its login nor its signature: each can be a secret.
+    # Never `url`, which can be a secret.
     place = next(value for key in ("path", "table", "topic_id") if (value := getattr(config, key, None)))
-    if "://" in place:
-        place = re.sub(r"://[^/]*@", "://", place).partition("?")[0]
-    return f"{table.source.format}: {place}"
+    return f"{table.source.format}: {shown_path(place)}"
 
 
 def _facts(table: Table, zone: Zone) -> Metadata:

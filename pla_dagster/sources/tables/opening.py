@@ -1,11 +1,11 @@
 """Opens the reader for a table source. Each client library is imported only when a contract needs it."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from pla_dagster.contract.secrets import shown_path
 from pla_dagster.contract.source_models import BigQuerySource, DeltaSource, PostgresSource, TableSource
 from pla_dagster.errors import InvalidError
 from pla_dagster.sources.tables.guarding import Guard, GuardedReader
@@ -50,8 +50,7 @@ def _opening(
 def _name(source: TableSource) -> str:
     """Made of the contract's own text, so a reference stays a reference."""
     if isinstance(source, DeltaSource):
-        path = source.dynamic_configs.path
-        return "delta:" + (re.sub(r"://[^/]*@", "://", path).partition("?")[0] if "://" in path else path)
+        return f"delta:{shown_path(source.dynamic_configs.path)}"
     if isinstance(source, BigQuerySource):
         return f"bigquery:{source.dynamic_configs.dataset_id}.{source.dynamic_configs.table}"
     return f"{source.format}:{source.dynamic_configs.table}"
