@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from pla_dagster.contract.hashes import silver_hashes
 from pla_dagster.contract.names import column_name
 from pla_dagster.contract.scalars import Classification
+from pla_dagster.contract.stated_classes import as_stated
 from pla_dagster.contract.table import Column, Table, TableRef, most_sensitive
 
 ARRIVAL = ("_batch", "_piece", "_position")
@@ -42,7 +44,7 @@ def silver_columns(table: Table, classifications: Mapping[str, Classification] |
     """`classifications` are those of the Copper version that is read; by default, the contract's."""
     of_field = classifications or {field.name: field.classification for field in table.fields}
     copper = TableRef("copper", table.name)
-    return tuple(
+    columns = tuple(
         Column(
             column.name,
             column.type,
@@ -52,11 +54,16 @@ def silver_columns(table: Table, classifications: Mapping[str, Classification] |
         )
         for column in table.silver
     )
+    if not any(column.classification for column in table.silver):
+        return columns
+    return as_stated(columns, table.silver, silver_hashes(table.fields, table.silver)[0])
 
 
 def default_gold_columns(table: Table, silver: Sequence[Column]) -> tuple[Column, ...]:
     source = TableRef("silver", table.name)
-    return tuple(replace(column, inputs=((source, column.name),)) for column in silver if column.name[0] != "_")
+    return tuple(
+        replace(column, inputs=((source, column.name),), reason=None) for column in silver if column.name[0] != "_"
+    )
 
 
 def visible_to_sql(columns: Sequence[Column], named: set[str]) -> list[Column]:

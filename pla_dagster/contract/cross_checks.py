@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
 
 from pla_dagster.contract.columns import (
     copper_columns,
@@ -11,12 +10,16 @@ from pla_dagster.contract.columns import (
     technical_columns,
     visible_to_sql,
 )
+from pla_dagster.contract.cycles import order_without_cycles
+from pla_dagster.contract.guardrails import check_name
 from pla_dagster.contract.hashes import Hashes, copper_hashes, silver_hashes
-from pla_dagster.contract.loader import COPPER, Loaded
+from pla_dagster.contract.loader import Loaded
 from pla_dagster.contract.names import column_name, did_you_mean
+from pla_dagster.contract.platform_models import NamingRule
 from pla_dagster.contract.problems import Finding, KeyPath
-from pla_dagster.contract.resolve import GOLD_SQL
-from pla_dagster.contract.table import ZONES, Column, Field, Table, TableRef
+from pla_dagster.contract.resolve import COPPER, GOLD_SQL
+from pla_dagster.contract.stated_classes import as_stated, check_stated
+from pla_dagster.contract.table import SILVER_LOAD_DATE, ZONES, Column, Field, Table, TableRef
 
 _READABLE = ("copper", "silver", "gold")
 Columns = dict[TableRef, tuple[Column, ...]]
@@ -65,19 +68,15 @@ def _check_inputs(loaded: Loaded, table: Table, names: Collection[str], no_histo
 
 
 def _gold_order(tables: Mapping[str, tuple[Loaded, Table]]) -> list[str]:
-    """Only Gold reads other contracts, so only Gold tables can form a cycle."""
     graph = {
         name: {ref.name for ref in table.gold_inputs if ref.zone == "gold" and ref.name in tables}
         for name, (_, table) in tables.items()
     }
-    while True:
-        try:
-            return list(TopologicalSorter(graph).static_order())
-        except CycleError as error:
-            cycle = error.args[1]
-        for name in set(cycle):
-            tables[name][0].report(Finding(GOLD_SQL, "sql: a cycle: " + " → ".join(f"gold.{n}" for n in cycle)))
-            graph[name] = set()
+
+    def refuse(name: str, cycle: Sequence[str]) -> None:
+        tables[name][0].report(Finding(GOLD_SQL, "sql: a cycle: " + " → ".join(f"gold.{n}" for n in cycle)))
+
+    return order_without_cycles(graph, refuse)
 
 
 def _sql_columns(
@@ -114,7 +113,18 @@ def _sql_columns(
     return columns
 
 
-def trace_columns(contracts: Sequence[Loaded], names: Collection[str]) -> Columns:
+def _check_gold_columns(loaded: Loaded, table: Table, columns: Sequence[Column], hashes: Hashes) -> None:
+    by_name = {column.name.lower(): column for column in columns}
+    for stated in table.gold_columns:
+        at, name = ("ingestion", "gold", "columns", stated.name), stated.name.lower()
+        if name in by_name:
+            loaded.document.report(*check_stated(stated, by_name[name].classification, at, is_hash=name in hashes))
+        else:
+            hint = did_you_mean(stated.name, (column.name for column in columns))
+            loaded.report(Finding(at, f"Gold has no column '{stated.name}'{hint}"))
+
+
+def trace_columns(contracts: Sequence[Loaded], names: Collection[str], naming: NamingRule | None) -> Columns:
     """The columns of every table that can be known, reporting Gold SQL that does not fit them."""
     tables = {loaded.name: (loaded, loaded.table) for loaded in contracts if loaded.table}
     known: Columns = {}
@@ -136,6 +146,12 @@ def trace_columns(contracts: Sequence[Loaded], names: Collection[str]) -> Column
         else:
             hashes[TableRef("gold", name)] = hashes.get(TableRef("silver", name), {})
             columns = default_gold_columns(table, known.get(TableRef("silver", name), ()))
-        if columns and not loaded.errors:
-            known[TableRef("gold", name)] = columns
+        if not columns:
+            continue
+        _check_gold_columns(loaded, table, columns, hashes[TableRef("gold", name)])
+        for column in columns if table.gold_sql else ():
+            if column.name != SILVER_LOAD_DATE:
+                loaded.document.report(*check_name("column", column.name, naming, GOLD_SQL))
+        if not loaded.errors:
+            known[TableRef("gold", name)] = as_stated(columns, table.gold_columns, hashes[TableRef("gold", name)])
     return known

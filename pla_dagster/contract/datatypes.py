@@ -100,6 +100,28 @@ def is_nested(datatype: str) -> bool:
     return "<" in datatype
 
 
+def _digits(datatype: str) -> tuple[int, int] | None:
+    """Before and after the point, of an exact number."""
+    if datatype in INTEGER_BITS:
+        return len(str(2 ** (INTEGER_BITS[datatype] - 1))), 0
+    return (size[0] - size[1], size[1]) if (size := decimal_size(datatype)) else None
+
+
+def is_exact_number(datatype: str) -> bool:
+    return _digits(datatype) is not None
+
+
+def fits_within(narrow: str, wide: str) -> bool:
+    """Whether every value of the first type is one of the second."""
+    if narrow == wide or (narrow, wide) == ("float", "double"):
+        return True
+    mine, theirs = _digits(narrow), _digits(wide)
+    if mine is None or theirs is None:
+        return False
+    # An integer type does not reach the greatest number of its digits.
+    return mine[0] + (wide in INTEGER_BITS) <= theirs[0] and mine[1] <= theirs[1]
+
+
 def _parse_number(text: str, datatype: str) -> int | Decimal:
     number = Decimal(text)
     if not number.is_finite() or abs(number.adjusted()) > 300:

@@ -41,6 +41,11 @@ class Document:
     incomplete: set[KeyPath] = field(default_factory=set)
     """Mappings that were judged without one of their keys. What else seems wrong there may only follow from that."""
 
+    @property
+    def errors(self) -> list[Problem]:
+        """Those that keep it from running."""
+        return [problem for problem in self.problems if problem.severity == "error" and problem.stops]
+
     def line(self, at: KeyPath) -> int:
         """The line of a key, or of the nearest key above it that is written out."""
         node, line = self.content, 1
@@ -56,7 +61,8 @@ class Document:
     def report(self, *findings: Finding) -> None:
         for finding in findings:
             if finding.at[:-1] not in self.incomplete:
-                self.problems.append(Problem(self.file, self.line(finding.at), finding.message, finding.severity))
+                line = self.line(finding.at)
+                self.problems.append(Problem(self.file, line, finding.message, finding.severity, finding.stops))
 
 
 class _Builder:

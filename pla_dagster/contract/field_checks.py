@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pla_dagster.contract.datatypes import FLOATS, TEMPORAL, decimal_size, is_nested, is_numeric, parse_value
-from pla_dagster.contract.models import CopperField
 from pla_dagster.contract.names import column_name, match_key
+from pla_dagster.contract.normalising import normalised
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.scalars import PROTECTED
+from pla_dagster.contract.table import Field
 
 _MONEY_WORDS = frozenset(
     "amount amt balance cost debit credit fee freight income money payment price profit revenue salary "
@@ -29,7 +30,7 @@ def is_comparable(datatype: str) -> bool:
     return not (is_nested(datatype) or datatype in FLOATS)
 
 
-def _check_values(field: CopperField, at: KeyPath) -> Iterator[Finding]:
+def _check_values(field: Field, at: KeyPath) -> Iterator[Finding]:
     written = [(("allowed_values", n), text) for n, text in enumerate(field.allowed_values or ())]
     bounds = [((key,), text) for key, text in (("min", field.min), ("max", field.max)) if text is not None]
     if bounds and not (is_numeric(field.type) or field.type in TEMPORAL):
@@ -41,18 +42,22 @@ def _check_values(field: CopperField, at: KeyPath) -> Iterator[Finding]:
             values[key[0]] = parse_value(text, field.type)
         except ValueError as error:
             yield Finding((*at, *key), f"{key[0]}: {error}")
+    for key, text in written if field.normalise else ():
+        if normalised(text, field.normalise) != text:
+            yield Finding((*at, *key), f"allowed_values: no value is '{text}' once it is normalised")
     if "min" in values and "max" in values and values["min"] > values["max"]:  # type: ignore[operator]
         yield Finding((*at, "min"), f"min {field.min} is above max {field.max}")
 
 
-def _check_field(field: CopperField, at: KeyPath) -> Iterator[Finding]:
+def _check_field(field: Field, at: KeyPath) -> Iterator[Finding]:
     yield from _check_values(field, at)
-    yield from check_money(field.field, field.type, (*at, "type"))
+    yield from check_money(field.name, field.type, (*at, "type"))
     refusals = (
         (field.pattern is not None and field.type != "string", "pattern", "pattern needs the type string"),
         (field.rounding and not decimal_size(field.type), "rounding", "rounding needs a decimal type"),
-        (field.primary_key and field.nullable, "nullable", "a key cannot be nullable"),
-        (field.optional and (field.primary_key or field.nullable is False), "optional", "it must be nullable"),
+        (field.normalise and field.type != "string", "normalise", "normalise needs the type string"),
+        (field.lookups and not is_comparable(field.type), "type", f"{field.type} cannot be looked up in a list"),
+        (field.optional and (field.primary_key or not field.nullable), "optional", "it must be nullable"),
         (field.primary_key and not is_comparable(field.type), "type", f"a key cannot be {field.type}"),
         (field.unique and not is_comparable(field.type), "unique", f"{field.type} cannot be checked as unique"),
         (
@@ -68,33 +73,34 @@ def _check_field(field: CopperField, at: KeyPath) -> Iterator[Finding]:
     )
     for is_refused, key, message in refusals:
         if is_refused:
-            yield Finding((*at, key), f"{field.field}: {message}")
+            yield Finding((*at, key), f"{field.name}: {message}")
 
 
-def check_fields(fields: Sequence[CopperField], at: KeyPath) -> Iterator[Finding]:
+def check_fields(fields: Sequence[Field], places: Sequence[KeyPath]) -> Iterator[Finding]:
+    """`places` say where each field is written."""
     seen: set[str] = set()
     protected = [field for field in fields if field.classification in PROTECTED]
-    for index, field in enumerate(fields):
-        if field.field.lower() in seen:
-            yield Finding((*at, index, "field"), f"the field '{field.field}' is declared twice")
-        seen.add(field.field.lower())
-        yield from _check_field(field, (*at, index))
+    for field, at in zip(fields, places, strict=True):
+        if field.name.lower() in seen:
+            yield Finding((*at, "field"), f"the field '{field.name}' is declared twice")
+        seen.add(field.name.lower())
+        yield from _check_field(field, at)
         if field.classification not in PROTECTED and protected:
-            yield from _check_exposure(field, protected, (*at, index))
+            yield from _check_exposure(field, protected, at)
     if fields and all(field.classification == "restricted" for field in fields):
-        yield Finding(at, "every field is restricted, so there is nothing to publish")
+        yield Finding(places[0][:-1], "every field is restricted, so there is nothing to publish")
 
 
-def _check_exposure(field: CopperField, protected: Sequence[CopperField], at: KeyPath) -> Iterator[Finding]:
+def _check_exposure(field: Field, protected: Sequence[Field], at: KeyPath) -> Iterator[Finding]:
     """A second field over the same source column, or over the JSON around it, would publish it in the clear."""
 
-    def paths(of: CopperField) -> list[list[str]]:
-        return [[match_key(step) for step in name.split(".")] for name in of.source_name or [of.field]]
+    def paths(of: Field) -> list[list[str]]:
+        return [[match_key(step) for step in name.split(".")] for name in (of.source_name, *of.former_names)]
 
     def overlap(mine: list[str], theirs: list[str]) -> bool:
         return all(a == b for a, b in zip(mine, theirs, strict=False)) or "".join(mine) == "".join(theirs)
 
     for other in protected:
         if any(overlap(mine, theirs) for mine in paths(field) for theirs in paths(other)):
-            message = f"'{field.field}' reads the source column of '{other.field}', which is {other.classification}"
+            message = f"'{field.name}' reads the source column of '{other.name}', which is {other.classification}"
             yield Finding(at, f"{message}; classify both, or neither is protected")

@@ -1,24 +1,28 @@
 """Finds the contract files, and loads one with all the checks that need no other contract."""
 
+import json
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pla_dagster.contract.authorities import Authorities
 from pla_dagster.contract.document import Document, read_document
-from pla_dagster.contract.field_checks import check_fields
+from pla_dagster.contract.guardrails import check_guardrails
 from pla_dagster.contract.ingestion_checks import check_ingestion
 from pla_dagster.contract.models import Boundary, Contract
 from pla_dagster.contract.names import column_name, did_you_mean
 from pla_dagster.contract.problems import Finding, KeyPath, Problem
-from pla_dagster.contract.resolve import NamedBoundary, resolve
+from pla_dagster.contract.resolve import COPPER, NamedBoundary, resolve
+from pla_dagster.contract.scalars import Classification
+from pla_dagster.contract.schema import Schema, resolve_schema
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.structure import parse
 from pla_dagster.contract.table import Table
 
 TABLES = "contracts/tables"
 BOUNDARIES = "contracts/boundaries"
-COPPER: KeyPath = ("ingestion", "copper")
 
 
 @dataclass
@@ -28,13 +32,23 @@ class Loaded:
     table: Table | None = None
     """Present whenever the file could be resolved, even with errors."""
     boundary_file: str | None = None
+    terms_document: Document | None = None
+    terms_root: KeyPath = COPPER
 
     @property
     def errors(self) -> list[Problem]:
-        return [problem for problem in self.document.problems if problem.severity == "error"]
+        return self.document.errors
 
     def report(self, finding: Finding) -> None:
         self.document.report(finding)
+
+    def report_in_terms(self, *findings: Finding) -> None:
+        """For findings under `terms_root`, which may be in a stand-alone file."""
+        document = self.terms_document or self.document
+        before = len(document.problems)
+        document.report(*findings)
+        if document is not self.document:
+            self.document.problems += document.problems[before:]
 
 
 def yaml_files(project: Path, folder: str) -> list[str]:
@@ -51,19 +65,15 @@ def contract_name(file: str) -> str:
     return file.rpartition("/")[2].rpartition(".")[0]
 
 
-def load_boundary(project: Path, file: str) -> tuple[Document, NamedBoundary | None]:
-    document = read_document(project / file, file)
+def parse_boundary(document: Document) -> NamedBoundary | None:
     if document.content is None:
-        return document, None
+        return None
     if not isinstance(document.content, dict) or len(document.content) != 1:
-        document.problems.append(Problem(file, 1, "a stand-alone contract has one top key: its name"))
-        return document, None
+        document.problems.append(Problem(document.file, 1, "a stand-alone contract has one top key: its name"))
+        return None
     name = next(iter(document.content))
     terms = parse(Boundary, document, root=(name,))
-    if terms is None:
-        return document, None
-    document.report(*check_fields(terms.columns, (name, "schema")))
-    return document, NamedBoundary(name, file, terms)
+    return NamedBoundary(name, document.file, terms) if terms else None
 
 
 def _attach_boundary(project: Path, contract: Contract, loaded: Loaded) -> NamedBoundary | None:
@@ -78,7 +88,8 @@ def _attach_boundary(project: Path, contract: Contract, loaded: Loaded) -> Named
         hint = did_you_mean(f"{BOUNDARIES}/{Path(copper.contract or '').name}", yaml_files(project, BOUNDARIES))
         loaded.report(Finding((*COPPER, "contract"), f"no file '{copper.contract}'{hint}"))
         return None
-    document, boundary = load_boundary(project, loaded.boundary_file)
+    document = loaded.terms_document = read_document(project / loaded.boundary_file, loaded.boundary_file)
+    boundary = parse_boundary(document)
     unity = copper.destination.unity
     names = [f"copper.{loaded.name}", *([f"{unity.schema_unity}.{unity.table_unity}"] if unity else [])]
     if boundary and boundary.terms.dataset.name.lower() not in [name.lower() for name in names]:
@@ -88,7 +99,45 @@ def _attach_boundary(project: Path, contract: Contract, loaded: Loaded) -> Named
     return boundary
 
 
-def load_contract(settings: Settings, file: str) -> Loaded:
+def _as_written(loaded: Loaded, env: str, schema: Schema, authorities: Authorities) -> str:
+    """Without the sources of other environments, which are not this lake's business."""
+    content, entries = loaded.document.content, {name for field in schema.fields for name in field.catalog}
+    bronze = content["ingestion"]["bronze"]
+    ingestion = {**content["ingestion"], "bronze": {**bronze, "source": {env: bronze["source"].get(env)}}}
+    return json.dumps(
+        {
+            "contract": {**content, "ingestion": ingestion},
+            "boundary": loaded.terms_document.content if loaded.terms_document else None,
+            **authorities.as_written(entries, schema.rule_names),
+        }
+    )
+
+
+def resolve_loaded(
+    settings: Settings,
+    loaded: Loaded,
+    contract: Contract,
+    boundary: NamedBoundary | None,
+    authorities: Authorities,
+    at_least: Mapping[str, Classification],
+) -> None:
+    zones, findings = contract.ingestion, list[Finding]()
+    terms, loaded.terms_root = (boundary.terms, (boundary.name,)) if boundary else (zones.copper, COPPER)
+    silver = zones.silver.schema_config.columns
+    schema = resolve_schema(loaded.name, terms, loaded.terms_root, silver, authorities, findings, at_least)
+    loaded.report_in_terms(*findings)
+    findings = []
+    table = resolve(contract, loaded.document.file, settings, boundary, schema, findings)
+    loaded.document.report(*findings)
+    # Without the catalog, nobody knows which fields to protect.
+    loaded.document.problems += authorities.catalog_document.errors
+    loaded.document.problems += authorities.rules_document.errors if schema.rule_names else []
+    loaded.table = (
+        table if loaded.errors else replace(table, as_written=_as_written(loaded, settings.env, schema, authorities))
+    )
+
+
+def load_contract(settings: Settings, file: str, authorities: Authorities) -> Loaded:
     loaded = Loaded(contract_name(file), read_document(settings.project / file, file))
     if not re.fullmatch(r"[a-z](?!.*__)[a-z0-9_]{0,99}", loaded.name):
         plain = re.sub(r"^(?=[^a-z])", "t_", column_name(loaded.name))
@@ -98,9 +147,14 @@ def load_contract(settings: Settings, file: str) -> Loaded:
     if contract is None:
         return loaded
     copper = contract.ingestion.copper
-    findings = [*check_ingestion(contract, settings.environments), *check_fields(copper.columns, (*COPPER, "schema"))]
+    loaded.document.report(*check_ingestion(contract, settings.environments))
     boundary = _attach_boundary(settings.project, contract, loaded) if copper.contract else None
     if boundary or not copper.contract:
-        loaded.table = resolve(contract, file, settings.env, boundary, findings)
-    loaded.document.report(*findings)
+        resolve_loaded(settings, loaded, contract, boundary, authorities, {})
+    if loaded.table:
+        for finding in check_guardrails(contract, loaded.table, settings):
+            if finding.at[: len(COPPER)] == COPPER and "destination" not in finding.at:
+                loaded.report_in_terms(replace(finding, at=(*loaded.terms_root, *finding.at[len(COPPER) :])))
+            else:
+                loaded.report(finding)
     return loaded

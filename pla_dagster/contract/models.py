@@ -1,10 +1,11 @@
-"""The files under contracts/, as they are written."""
+"""A table's contract and a stand-alone one, as they are written."""
 
 from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
+from pla_dagster.contract.authority_models import RuleUses
 from pla_dagster.contract.scalars import (
     Classification,
     ColumnName,
@@ -12,12 +13,15 @@ from pla_dagster.contract.scalars import (
     DataType,
     DeliveryTime,
     Duration,
+    ListName,
     Lookback,
+    Normalisations,
     Pattern,
     Rounding,
     RowLimit,
     SourceNames,
     SqlName,
+    StatedClassification,
     Text,
     TimeZone,
     Version,
@@ -68,6 +72,7 @@ class Destination(Model):
 
 class BronzeDestination(Destination):
     unity: BronzeUnity | None = None
+    write_mode: Literal["append", "overwrite"] = "append"
     destination_columns_schema: dict[str, DataType] = Field(default_factory=dict)
     streaming: Streaming | None = None
 
@@ -86,7 +91,9 @@ class Bronze(Model):
 
 class CopperField(Model):
     field: ColumnName
-    type: DataType
+    type: DataType | None = None
+    """May be left to the catalog."""
+    catalog: Text | None = None
     source_name: SourceNames = ()
     description: str | None = None
     nullable: bool | None = None
@@ -101,6 +108,31 @@ class CopperField(Model):
     rounding: Rounding | None = None
     master_data_validated: bool = False
     reference_data_validated: bool = False
+    master_data: ListName | None = None
+    reference_data: ListName | None = None
+    normalise: Normalisations = ()
+    rules: RuleUses = ()
+    deprecated: date | None = None
+
+
+class ChangePolicy(Model):
+    notification_period: Duration | None = None
+    versioning: Literal["semantic"] | None = None
+    breaking_changes_require: Text | None = None
+    deprecation_period: Duration | None = None
+
+
+class Approval(Model):
+    version: Version
+    role: Text
+    """What `breaking_changes_require` names."""
+    by: Text
+
+
+class SignOff(Model):
+    version: Version
+    consumer: Text
+    by: Text
 
 
 class Terms(Model):
@@ -112,7 +144,14 @@ class Terms(Model):
     min_rows: NonNegativeInt = 0
     allow_empty: bool = False
     max_shrink: RowLimit = "50%"
+    drift: Literal["report", "fail"] = "report"
     columns: tuple[CopperField, ...] = Field(default=(), alias="schema")
+    rules: RuleUses = ()
+    effective_date: date | None = None
+    change_policy: ChangePolicy | None = None
+    approvals: tuple[Approval, ...] = ()
+    sign_offs: tuple[SignOff, ...] = ()
+    deprecated: date | None = None
 
 
 class Copper(Terms):
@@ -127,29 +166,27 @@ class Dataset(Model):
     latency_tolerance: Duration | None = None
 
 
-class ChangePolicy(Model):
-    notification_period: Duration | None = None
-    versioning: Literal["semantic"] | None = None
-    breaking_changes_require: Text | None = None
-    deprecation_period: Duration | None = None
-
-
 class Boundary(Terms):
     """A stand-alone contract, under the one top key that is its name."""
 
     columns: tuple[CopperField, ...] = Field(alias="schema", min_length=1)
     producer: Text
     zone_boundary: Literal["copper_to_silver"] = "copper_to_silver"
-    effective_date: date | None = None
     dataset: Dataset
-    change_policy: ChangePolicy | None = None
 
 
-class SilverColumn(Model):
+class DerivedColumn(Model):
+    description: str | None = None
+    classification: StatedClassification | None = None
+    reason: Text | None = None
+    """Why it is less sensitive than its inputs."""
+    deprecated: date | None = None
+
+
+class SilverColumn(DerivedColumn):
     source_name: str | None = None
     silver_name: ColumnName | None = None
     datatype: DataType | None = None
-    description: str | None = None
     primary_key: bool = False
     expression: Text | None = None
     rounding: Rounding | None = None
@@ -182,6 +219,7 @@ class Silver(Model):
 class Gold(Model):
     sql: Text | None = None
     description: str | None = None
+    columns: dict[str, DerivedColumn] = Field(default_factory=dict)
     destination: Destination = Destination()
 
 
@@ -196,20 +234,3 @@ class Contract(Model):
     metadata: Metadata
     workflow: Workflow = Workflow()
     ingestion: Ingestion
-
-
-class Environment(Model):
-    engine: Text | None = None
-    lake: Text | None = None
-    spark_config: dict[str, str] = Field(default_factory=dict)
-
-
-class Upkeep(Model):
-    retention: Duration = "7d"
-    schedule: Cron = "0 2 * * *"
-    timezone: TimeZone = "UTC"
-
-
-class Platform(Model):
-    upkeep: Upkeep = Upkeep()
-    environments: dict[str, Environment] = Field(default_factory=dict)

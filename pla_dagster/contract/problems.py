@@ -13,6 +13,8 @@ class Problem:
     line: int
     message: str
     severity: Severity = "error"
+    stops: bool = True
+    """False for an error that `pla validate` refuses but that leaves no doubt what a run must do."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.severity}: {self.message}"
@@ -25,3 +27,4 @@ class Finding:
     at: KeyPath
     message: str
     severity: Severity = "error"
+    stops: bool = True

@@ -4,13 +4,16 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from pla_dagster.contract.change_checks import resolve_cursor, resolve_deletes
-from pla_dagster.contract.models import Boundary, Contract, CopperField, Terms, Workflow
+from pla_dagster.contract.models import Boundary, ChangePolicy, Contract, Terms, Workflow
 from pla_dagster.contract.problems import Finding, KeyPath
-from pla_dagster.contract.silver_columns import SCHEMA_CONFIG, SilverResolver, fields_from_silver
-from pla_dagster.contract.table import BRONZE_LOAD_DATE, Field, Schedule, Table, TableRef
+from pla_dagster.contract.schema import Schema
+from pla_dagster.contract.settings import Settings
+from pla_dagster.contract.silver_columns import SilverResolver
+from pla_dagster.contract.table import BRONZE_LOAD_DATE, GoldColumn, Schedule, Table, TableRef
 
+COPPER: KeyPath = ("ingestion", "copper")
 GOLD_SQL: KeyPath = ("ingestion", "gold", "sql")
-_LIST_KEYS = ("master_data_validated", "reference_data_validated")
+_NO_POLICY = ChangePolicy.model_construct()
 
 
 @dataclass(frozen=True)
@@ -20,31 +23,21 @@ class NamedBoundary:
     terms: Boundary
 
 
-def _field(written: CopperField) -> Field:
-    same = written.model_dump(exclude={"field", "source_name", "nullable", *_LIST_KEYS})
-    return Field(
-        name=written.field,
-        source_name=written.source_name[0] if written.source_name else written.field,
-        former_names=written.source_name[1:],
-        nullable=written.nullable is not False,
-        checked_against=tuple(key for key in _LIST_KEYS if getattr(written, key)),
-        **same,
-    )
-
-
 def _schedule(workflow: Workflow) -> Schedule | None:
     if workflow.schedule_america_sp:
         return Schedule(" ".join(workflow.schedule_america_sp.split()), "America/Sao_Paulo")
     return Schedule(" ".join(workflow.schedule.split()), workflow.timezone or "UTC") if workflow.schedule else None
 
 
-def _agreement(terms: Boundary) -> dict[str, str]:
-    stated = {
-        "zone_boundary": terms.zone_boundary,
-        "effective_date": terms.effective_date,
-        **terms.dataset.model_dump(exclude={"name"}),
-        **(terms.change_policy.model_dump() if terms.change_policy else {}),
-    }
+def _change_policy(terms: Terms, settings: Settings) -> ChangePolicy:
+    default, own = settings.platform.change_policy or _NO_POLICY, terms.change_policy
+    return default.model_copy(update=own.model_dump(exclude_none=True)) if own else default
+
+
+def _agreement(terms: Terms, policy: ChangePolicy) -> dict[str, str]:
+    stated = {"effective_date": terms.effective_date, "deprecated": terms.deprecated, **dict(policy)}
+    if isinstance(terms, Boundary):
+        stated |= {"zone_boundary": terms.zone_boundary, **terms.dataset.model_dump(exclude={"name"})}
     return {key: str(value) for key, value in stated.items() if value is not None}
 
 
@@ -60,28 +53,18 @@ def _gold_inputs(name: str, sql: str | None, findings: list[Finding]) -> tuple[T
     return (TableRef("silver", name),)
 
 
-def _declared_fields(contract: Contract, terms: Terms, findings: list[Finding]) -> list[Field]:
-    if terms.columns:
-        return [_field(written) for written in terms.columns]
-    columns = contract.ingestion.silver.schema_config.columns
-    fields = fields_from_silver(columns)
-    if not fields:
-        findings.append(
-            Finding(("ingestion",), "no columns: declare `copper.schema`, or Silver's `schema_config.columns`")
-        )
-    for index, column in enumerate(columns):
-        if column.source_name and not column.datatype:
-            findings.append(
-                Finding((*SCHEMA_CONFIG, "columns", index), "with no `copper.schema` a column needs `datatype`")
-            )
-    return fields
-
-
-def resolve(contract: Contract, file: str, env: str, boundary: NamedBoundary | None, findings: list[Finding]) -> Table:
+def resolve(
+    contract: Contract,
+    file: str,
+    settings: Settings,
+    boundary: NamedBoundary | None,
+    schema: Schema,
+    findings: list[Finding],
+) -> Table:
     """The table is usable only if no error was added to `findings`."""
     path, metadata, zones = PurePosixPath(file), contract.metadata, contract.ingestion
     terms: Terms = boundary.terms if boundary else zones.copper
-    fields = _declared_fields(contract, terms, findings)
+    fields, policy = list(schema.fields), _change_policy(terms, settings)
     silver = SilverResolver(fields, zones.silver.schema_config, findings)
     partitions = silver.partitions()
     order_by = silver.order_by(zones.bronze.filter)
@@ -103,7 +86,7 @@ def resolve(contract: Contract, file: str, env: str, boundary: NamedBoundary | N
         paused=contract.workflow.paused,
         streaming=metadata.ingestion_type == "streaming",
         incremental=metadata.ingestion_mode == "incremental",
-        source=zones.bronze.source.get(env),
+        source=zones.bronze.source.get(settings.env),
         filter=zones.bronze.filter,
         cursor=cursor,
         bronze_load_date=BRONZE_LOAD_DATE in (*bronze_partitions, *bronze.destination_columns_schema),
@@ -132,5 +115,14 @@ def resolve(contract: Contract, file: str, env: str, boundary: NamedBoundary | N
         gold_sql=zones.gold.sql,
         gold_description=zones.gold.description,
         gold_inputs=_gold_inputs(path.stem, zones.gold.sql, findings),
-        agreement=_agreement(boundary.terms) if boundary else {},
+        agreement=_agreement(terms, policy),
+        rules=schema.rules,
+        fails_on_drift=terms.drift == "fail",
+        overwrites=bronze.write_mode == "overwrite",
+        gold_columns=tuple(GoldColumn(name, **dict(column)) for name, column in zones.gold.columns.items()),
+        effective_date=terms.effective_date,
+        change_policy=policy,
+        approvals=terms.approvals,
+        sign_offs=terms.sign_offs,
+        deprecated=terms.deprecated,
     )

@@ -20,7 +20,10 @@ from pla_dagster.contract.patterns import portable_pattern
 Classification = Literal["public", "internal", "confidential", "pii", "restricted"]
 SENSITIVITY: tuple[Classification, ...] = get_args(Classification)
 PROTECTED = ("pii", "restricted")
+StatedClassification = Literal["public", "internal", "confidential"]
+"""What a derived column can be given. Only Copper hashes and drops."""
 Rounding = Literal["half_up", "half_even", "down"]
+Normalisation = Literal["lower", "upper", "digits", "alphanumeric"]
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
@@ -28,6 +31,10 @@ _SECONDS = {
     **dict.fromkeys(("h", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
+
+
+def is_below(one: Classification, other: Classification) -> bool:
+    return SENSITIVITY.index(one) < SENSITIVITY.index(other)
 
 
 def parse_duration(text: str) -> timedelta:
@@ -109,6 +116,31 @@ def _check_lookback(text: str) -> None:
         parse_duration(text)
 
 
+def allowed_gap(tolerance: str, bound: Decimal) -> Decimal:
+    """How far past a bound a tolerance such as `0.01` or `20%` lets a value be."""
+    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]{1,18})?)( ?%)?", tolerance)
+    if not match:
+        raise ValueError(f"'{tolerance}' is neither a number, like 5, nor a share, like \"1%\"")
+    return Decimal(match[1]) * abs(bound) / 100 if match[2] else Decimal(match[1])
+
+
+def _check_name_pattern(text: str) -> None:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+
+
+def _check_path_format(text: str) -> None:
+    for name in re.findall(r"(?<!\$)\{(\w*)\}", text):
+        if name not in ("env", "domain", "name"):
+            raise ValueError(f"'{{{name}}}' is not known; a path's format can hold {{env}}, {{domain}} and {{name}}")
+
+
+def _one_or_many(written: object) -> object:
+    return [written] if isinstance(written, str) else written
+
+
 def _delimiter(text: str) -> str:
     character = "\t" if text in ("tab", r"\t") else text
     if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
@@ -118,7 +150,12 @@ def _delimiter(text: str) -> str:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 ColumnName = Annotated[str, _checked(_check_identifier)]
-SourceNames = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+SourceNames = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+Normalisations = Annotated[tuple[Normalisation, ...], BeforeValidator(_one_or_many)]
+ListName = Annotated[
+    str, _checked(_matching(r"[a-z][a-z0-9_]*\.\w+", "a list; write <contract>.<field>, like currencies.code"))
+]
+Tolerance = Annotated[str, _checked(lambda text: allowed_gap(text, Decimal(0)))]
 SqlName = Annotated[str, _checked(_matching(r"[A-Za-z][A-Za-z0-9_]{0,127}", "a name of letters, digits and '_'"))]
 DataType = Annotated[str, AfterValidator(lambda text: canonical_type(text))]
 Version = Annotated[str, _checked(_matching(r"[0-9]+\.[0-9]+\.[0-9]+", "a version like 1.0.0"))]
@@ -132,3 +169,5 @@ Encoding = Annotated[str, _checked(_check_encoding)]
 Delimiter = Annotated[str, AfterValidator(_delimiter)]
 DateFormat = Annotated[str, _checked(date_layout)]
 Pattern = Annotated[str, _checked(portable_pattern)]
+NamePattern = Annotated[Text, _checked(_check_name_pattern)]
+PathFormat = Annotated[Text, _checked(_check_path_format)]

@@ -1,13 +1,14 @@
 """Where the project and the lake are, and which environment and engine are in use."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pla_dagster.contract.document import read_document
-from pla_dagster.contract.models import Environment, Platform, Upkeep
 from pla_dagster.contract.names import did_you_mean
+from pla_dagster.contract.platform_models import Environment, Platform, Upkeep
 from pla_dagster.contract.problems import Finding
 from pla_dagster.contract.structure import parse
 from pla_dagster.errors import InvalidError
@@ -27,7 +28,11 @@ class Settings:
     lake: str
     environments: tuple[str, ...] = _ENVIRONMENTS
     spark_config: Mapping[str, str] = field(default_factory=dict, repr=False)
-    upkeep: Upkeep = field(default_factory=Upkeep)
+    platform: Platform = field(default_factory=Platform, repr=False)
+
+    @property
+    def upkeep(self) -> Upkeep:
+        return self.platform.upkeep
 
 
 def _engine_error(engine: str) -> str | None:
@@ -44,6 +49,9 @@ def _read_platform(project: Path) -> Platform:
     for name, environment in platform.environments.items() if platform else ():
         if message := environment.engine and _engine_error(environment.engine):
             document.report(Finding(("environments", name, "engine"), message))
+    for kind, rule in platform.naming if platform else ():
+        if rule and not re.fullmatch(rule.pattern, rule.example):
+            document.report(Finding(("naming", kind, "example"), f"'{rule.example}' does not match the pattern"))
     if document.problems or platform is None:
         raise InvalidError("\n".join(map(str, sorted(document.problems))))
     return platform
@@ -70,4 +78,4 @@ def load_settings(
     lake = given or defaults.lake or f".lake/{env}"
     if "://" not in lake:
         lake = str(((Path.cwd() if given else root) / Path(lake).expanduser()).resolve())
-    return Settings(root, env, engine, lake, environments, defaults.spark_config, platform.upkeep)
+    return Settings(root, env, engine, lake, environments, defaults.spark_config, platform)

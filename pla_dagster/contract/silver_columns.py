@@ -6,27 +6,31 @@ from dataclasses import replace
 from pla_dagster.contract.datatypes import INTEGER_BITS, decimal_size, is_nested
 from pla_dagster.contract.field_checks import check_money, is_comparable
 from pla_dagster.contract.hashes import MIXED, silver_hashes
-from pla_dagster.contract.models import Filter, SchemaConfig, SilverColumn
+from pla_dagster.contract.models import CopperField, Filter, SchemaConfig, SilverColumn
 from pla_dagster.contract.names import column_name, did_you_mean
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.scalars import PROTECTED
-from pla_dagster.contract.table import SILVER_LOAD_DATE, Field, SilverField
+from pla_dagster.contract.stated_classes import check_stated
+from pla_dagster.contract.table import SILVER_LOAD_DATE, Field, SilverField, most_sensitive
 
 SCHEMA_CONFIG: KeyPath = ("ingestion", "silver", "schema_config")
 _PARTITION_TYPES = ("string", "boolean", "date", *INTEGER_BITS)
 
 
-def fields_from_silver(columns: Sequence[SilverColumn]) -> list[Field]:
-    """Copper's schema where the contract declares columns in Silver only."""
-    fields: dict[str, Field] = {}
-    for column in columns:
+def fields_from_silver(columns: Sequence[SilverColumn]) -> list[tuple[int, CopperField]]:
+    """Copper's schema where the contract declares columns in Silver only, each with its column's index."""
+    fields: dict[str, tuple[int, CopperField]] = {}
+    for index, column in enumerate(columns):
         source_name = column.source_name or column.silver_name
         if column.expression or not source_name or source_name in fields or _is_load_date(column):
             continue
         name = source_name if source_name.isidentifier() and source_name[0] != "_" else column_name(source_name)
-        while name.lower() in {field.name.lower() for field in fields.values()}:
+        while name.lower() in {field.field.lower() for _, field in fields.values()}:
             name += "_"
-        fields[source_name] = Field(name, source_name, column.datatype or "string", rounding=column.rounding)
+        written = CopperField.model_construct(
+            field=name, source_name=(source_name,), type=column.datatype, rounding=column.rounding
+        )
+        fields[source_name] = index, written
     return list(fields.values())
 
 
@@ -71,7 +75,8 @@ class SilverResolver:
             if resolved and self._column(resolved.name):
                 self._refuse(at, f"Silver has two columns named '{resolved.name}'")
             elif resolved:
-                self.columns.append(resolved)
+                stated = column.model_dump(include={"classification", "reason", "deprecated"})
+                self.columns.append(replace(resolved, **stated))
                 position[resolved.name] = index
         self.columns.sort(key=lambda column: position[column.name])
         self._resolve_key()
@@ -86,6 +91,11 @@ class SilverResolver:
             hashed = hashes.get(column.name.lower())
             if hashed and hashed.type != MIXED and column.type not in (None, "string", "array<string>"):
                 self._refuse((*at, "datatype"), f"'{column.name}' is a hash of pii, so it is a string")
+        of_field = {field.name: field.classification for field in self._fields}
+        for column in (column for column in self.columns if column.classification or column.reason):
+            inherited = most_sensitive(of_field[name] for name in column.reads)
+            at = (*SCHEMA_CONFIG, "columns", position[column.name])
+            self._findings.extend(check_stated(column, inherited, at, is_hash=column.name.lower() in hashes))
 
     def _resolve_key(self) -> None:
         in_copper = [field.name for field in self._fields if field.primary_key]
@@ -109,16 +119,20 @@ class SilverResolver:
             message = f"'{name}' is not a field of Copper{did_you_mean(name or '', [f.name for f in self._fields])}"
             self._refuse(at, message if name else "a column needs `source_name` or `expression`")
             return None
-        datatype = column.datatype or field.stored_type
         if field.classification == "restricted":
-            self._refuse(at, f"'{field.name}' is restricted, so Copper drops it")
-        elif field.classification == "pii" and datatype != "string":
+            # A class that was raised must reach the lake before each contract is edited.
+            message = f"'{field.name}' is restricted, so Copper drops it"
+            self._findings.append(Finding(at, message, stops=column.primary_key))
+            return None
+        # To repeat the field's own type asks for no cast, whether or not it is hashed.
+        datatype = field.stored_type if column.datatype in (None, field.type) else column.datatype or field.type
+        if field.classification == "pii" and datatype != "string":
             self._refuse((*at, "datatype"), f"'{field.name}' is pii, so Silver holds its hash: a string")
         elif datatype != field.stored_type and (is_nested(datatype) or is_nested(field.type)):
             self._refuse((*at, "datatype"), f"{field.type} cannot be cast to {datatype}; use an `expression`")
         elif column.primary_key and not (is_comparable(datatype) and is_comparable(field.type)):
             self._refuse((*at, "primary_key"), f"a key cannot be {datatype}")
-        elif column.rounding and not decimal_size(datatype):
+        elif column.rounding and not decimal_size(column.datatype or field.type):
             self._refuse((*at, "rounding"), "rounding needs a decimal datatype")
         self._findings.extend(check_money(column.silver_name or field.name, column.datatype, (*at, "datatype")))
         return replace(
@@ -136,8 +150,8 @@ class SilverResolver:
         from pla_dagster.contract.expressions import inspect_expression
 
         if not column.silver_name or column.source_name or column.primary_key or not column.trim:
-            keys = "`silver_name`, `expression`, `datatype`, `rounding` and `description`"
-            self._refuse(at, f"a computed column takes {keys} only")
+            keys = "`source_name`, `primary_key` or `trim`"
+            self._refuse(at, f"a computed column needs `silver_name`, and takes no {keys}")
             return None
         if column.rounding and not decimal_size(column.datatype or ""):
             self._refuse((*at, "rounding"), "rounding needs a decimal datatype; for an integer, use round() or floor()")

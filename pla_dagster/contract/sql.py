@@ -61,14 +61,30 @@ def parse_query(sql: str) -> exp.Query:
     return query
 
 
-def parse_expression(sql: str) -> exp.Expr:
-    """An expression over one row."""
+def parse_expression(sql: str, *, aggregates: bool = False) -> exp.Expr:
+    """An expression over one row, or with `aggregates` one that folds many rows into a value."""
     expression = _parse(sql).copy()
-    if not isinstance(expression, exp.Condition | exp.Interval) or expression.find(exp.Query, exp.Star):
-        raise SqlError("expected an expression over one row, with no alias and no subquery")
-    if expression.find(exp.AggFunc, exp.Window, exp.Explode):
+    has_star = _hides_columns(expression) if aggregates else expression.find(exp.Star)
+    if not isinstance(expression, exp.Condition | exp.Interval | exp.Filter) or expression.find(exp.Query) or has_star:
+        raise SqlError(f"expected an expression{'' if aggregates else ' over one row'}, with no alias and no subquery")
+    if aggregates and expression.find(exp.Window, exp.Explode):
+        raise SqlError("expected one value for all the rows, so no window and no explode")
+    if not aggregates and expression.find(exp.AggFunc, exp.Window, exp.Explode):
         raise SqlError("an expression sees one row at a time; aggregates and windows belong in Gold's SQL")
     return expression
+
+
+@lru_cache(maxsize=4096)
+def columns_in(sql: str, *, aggregates: bool) -> tuple[tuple[str, bool, bool], ...]:
+    """Each column that an expression names, whether it stands in an aggregate, and whether in a count."""
+    return tuple(
+        (
+            column.parts[0].name,
+            column.find_ancestor(exp.AggFunc, exp.Anonymous, exp.Filter) is not None,
+            column.find_ancestor(exp.Count, exp.CountIf) is not None,
+        )
+        for column in parse_expression(sql, aggregates=aggregates).find_all(exp.Column)
+    )
 
 
 def _named_tables(query: exp.Query) -> list[exp.Table]:

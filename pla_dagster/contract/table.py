@@ -3,11 +3,14 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal, NamedTuple, get_args
 
-from pla_dagster.contract.models import Deletes, Destination, Filter
-from pla_dagster.contract.scalars import SENSITIVITY, Classification, Rounding
+from pla_dagster.contract.authority_models import Nulls, Scope
+from pla_dagster.contract.models import Approval, ChangePolicy, Deletes, Destination, Filter, SignOff
+from pla_dagster.contract.problems import Severity
+from pla_dagster.contract.scalars import SENSITIVITY, Classification, Normalisation, Rounding
 from pla_dagster.contract.source_models import FileSource, Source, Spelling, TableSource
 
 Zone = Literal["bronze", "copper", "silver", "gold"]
@@ -18,6 +21,10 @@ CURRENT_SUFFIX = "__current"
 """`copper.<name>__current` is the view of Copper's current rows."""
 HISTORY_SUFFIX = "__history"
 """`silver.<name>__history` is every version of Silver's rows."""
+ListKind = Literal["master_data", "reference_data"]
+LIST_KINDS: tuple[ListKind, ...] = get_args(ListKind)
+_DESCRIPTIVE = ("description", "deprecated", "catalog", "reason", "tolerance")
+"""What changes no row, and so is in no data hash."""
 
 
 class TableRef(NamedTuple):
@@ -50,6 +57,58 @@ class Column:
     description: str | None = None
     inputs: tuple[tuple[TableRef, str], ...] = ()
     """The upstream columns that its value comes from."""
+    reason: str | None = None
+    """Why it is less sensitive than they are."""
+
+
+class Lookup(NamedTuple):
+    """A field of another contract, whose current values are the ones that are accepted."""
+
+    kind: ListKind
+    table: str
+    column: str
+
+    def __str__(self) -> str:
+        return f"{self.table}.{self.column}"
+
+
+class Argument(NamedTuple):
+    name: str
+    type: str
+    """`column`, `number` or a field's type."""
+    value: str | None
+
+
+@dataclass(frozen=True)
+class BoundRule:
+    """A rule of the library, as one contract uses it."""
+
+    name: str
+    """Unique in its contract, like `email(customer_email)`. Holds no argument that is a value."""
+    over: Scope
+    sql: str
+    """With `:name` for each argument."""
+    arguments: tuple[Argument, ...] = ()
+    reads: tuple[str, ...] = ()
+    min: str | None = None
+    max: str | None = None
+    nulls: Nulls = "pass"
+    severity: Severity = "error"
+    shows_measure: bool = True
+    """False where the number would tell of confidential values."""
+    tolerance: str | None = None
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class GoldColumn:
+    """What a contract says of a column of Gold."""
+
+    name: str
+    classification: Classification | None = None
+    reason: str | None = None
+    description: str | None = None
+    deprecated: date | None = None
 
 
 @dataclass(frozen=True)
@@ -70,10 +129,16 @@ class Field:
     pattern: str | None = None
     rounding: Rounding | None = None
     checked_against: tuple[str, ...] = ()
-    """Which of the `…_validated` keys are set."""
+    """The `…_validated` keys that are set, but resolve to no list."""
     former_names: tuple[str, ...] = ()
     """Tried in turn where the source has no `source_name`."""
     description: str | None = None
+    lookups: tuple[Lookup, ...] = ()
+    normalise: tuple[Normalisation, ...] = ()
+    has_rules: bool = False
+    catalog: tuple[str, ...] = ()
+    """The catalog's entries that it inherits from."""
+    deprecated: date | None = None
 
     @property
     def stored_type(self) -> str:
@@ -93,6 +158,10 @@ class SilverField:
     rounding: Rounding | None = None
     trim: bool = True
     description: str | None = None
+    classification: Classification | None = None
+    """As the contract states it. None follows the inputs."""
+    reason: str | None = None
+    deprecated: date | None = None
 
 
 @dataclass(frozen=True)
@@ -145,7 +214,30 @@ class Table:
     gold_description: str | None
     gold_inputs: tuple[TableRef, ...]
     agreement: Mapping[str, str] = field(default_factory=dict)
-    """A stand-alone contract's delivery terms and change policy, by key."""
+    """The delivery terms and the change policy, by key, for display."""
+    rules: tuple[BoundRule, ...] = ()
+    fails_on_drift: bool = False
+    overwrites: bool = False
+    """Whether Bronze lets go of a full load once a later one has passed."""
+    gold_columns: tuple[GoldColumn, ...] = ()
+    effective_date: date | None = None
+    change_policy: ChangePolicy = field(default_factory=ChangePolicy)
+    """With the platform's for each key that the contract does not set."""
+    approvals: tuple[Approval, ...] = ()
+    sign_offs: tuple[SignOff, ...] = ()
+    deprecated: date | None = None
+    as_written: str = field(default="", repr=False, compare=False)
+    """All that it was resolved from, as JSON, for the lake to keep."""
+
+    @property
+    def lists(self) -> list[str]:
+        """The contracts that its fields are checked against."""
+        return sorted({lookup.table for field in self.fields for lookup in field.lookups})
+
+    @property
+    def needs(self) -> list[str]:
+        """The other contracts that a run of this one reads."""
+        return sorted({*self.lists, *(ref.stored.name for ref in self.gold_inputs)} - {self.name})
 
     @property
     def keys(self) -> tuple[Field, ...]:
@@ -198,23 +290,27 @@ class Table:
             order = self.order_by if any(field.unique for field in self.fields) else ()
             spelling = self.spelling.model_dump(exclude_defaults=True)
             content = [self.incremental, _essence(self.fields), spelling, self.min_rows, self.allow_empty, order, *flag]
+            content += _essence(self.rules)
         elif zone == "silver":
             content = [_essence(self.silver), self.order_by, self.partitions, *flag]
             content += ["reconcile"] * self.reconciles + ["history"] * self.history
         else:
-            content = self.gold_sql
+            stated = _essence(column for column in self.gold_columns if column.classification)
+            content = [self.gold_sql, stated] if stated else self.gold_sql
         return digest(content)
 
 
-def _essence(fields: Iterable[Field | SilverField]) -> list[dict[str, object]]:
+def _essence(parts: Iterable[Field | SilverField | BoundRule | GoldColumn]) -> list[dict[str, object]]:
     # Defaults are left out so that a release which adds a key does not rebuild every lake.
     return [
         {
             key: value
-            for key, value in asdict(field).items()
-            if key != "description" and value != getattr(type(field), key, ...)
+            for key, value in vars(part).items()
+            if key not in _DESCRIPTIVE and value != getattr(type(part), key, ...)
         }
-        for field in fields
+        # Only with a reason does a stated class lower a column.
+        | ({"lowered": True} if getattr(part, "reason", None) else {})
+        for part in parts
     ]
 
 

@@ -1,0 +1,161 @@
+"""Holds a contract to what contracts/platform.yaml allows. Each refusal ends with its fix."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pla_dagster.contract.ingestion_checks import BRONZE
+from pla_dagster.contract.models import Contract
+from pla_dagster.contract.names import column_name
+from pla_dagster.contract.platform_models import Allowlists, Behaviour, NamingRule, Platform
+from pla_dagster.contract.problems import Finding, KeyPath
+from pla_dagster.contract.resolve import COPPER
+from pla_dagster.contract.scalars import allowed_rows
+from pla_dagster.contract.secrets import shown_path
+from pla_dagster.contract.settings import PLATFORM_FILE, Settings
+from pla_dagster.contract.silver_columns import SCHEMA_CONFIG
+from pla_dagster.contract.source_models import Source
+from pla_dagster.contract.table import SILVER_LOAD_DATE, Table
+
+_SILVER: KeyPath = ("ingestion", "silver")
+_MANY_ROWS = 10**12
+_FORMAT_PART = re.compile(r"\*\*|\*|(?<!\$)\{\w+\}|.", re.S)
+
+
+def _behaviours(
+    contract: Contract, table: Table, source: Source, at: KeyPath
+) -> Iterator[tuple[Behaviour, KeyPath, str]]:
+    """Each with where it is set, and how to do without it."""
+    mode: KeyPath = ("metadata", "ingestion_mode")
+    if table.streaming:
+        yield "streaming", ("metadata", "ingestion_type"), "set `ingestion_type: batch`"
+    elif table.incremental:
+        yield "incremental_load", mode, "set `ingestion_mode: full`"
+    else:
+        yield "full_load", mode, "set `ingestion_mode: incremental`"
+    limits = [table.tolerance, *(r.tolerance for r in table.rules if (r.over, r.severity) == ("row", "error"))]
+    if any(limit and allowed_rows(limit, _MANY_ROWS) for limit in limits):
+        yield "tolerance", (*COPPER, "tolerance"), "remove `tolerance`, of the contract and of its rules over a row"
+    if table.allow_empty:
+        yield "allow_empty", (*COPPER, "allow_empty"), "remove `allow_empty`"
+    if table.deletes and table.deletes.approval == "automatic":
+        yield "automatic_deletes", (*_SILVER, "deletes"), "set `approval: operator`"
+    if table.history:
+        yield "history", (*_SILVER, "history"), "remove `history`"
+    for zone, destination in table.destinations.items():
+        if destination.format == "parquet":
+            yield "parquet_export", ("ingestion", zone, "destination", "format"), "remove `format: parquet`"
+    lowered = [
+        (*SCHEMA_CONFIG, "columns", n)
+        for n, c in enumerate(contract.ingestion.silver.schema_config.columns)
+        if c.reason
+    ]
+    for place in [*lowered, *(("ingestion", "gold", "columns", c.name) for c in table.gold_columns if c.reason)]:
+        yield "lowered_classification", place, "remove `classification` and `reason`"
+    if getattr(source.dynamic_configs, "allow_row_security", False):
+        yield "row_security", (*at, "dynamic_configs", "allow_row_security"), "remove `allow_row_security`"
+
+
+def _paths(contract: Contract, source: Source, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    if path := getattr(source.dynamic_configs, "path", None):
+        yield (*at, "dynamic_configs", "path"), path
+    zones = contract.ingestion
+    for place, block in (
+        ((*BRONZE, "destination"), zones.bronze.destination.streaming),
+        (_SILVER, zones.silver.streaming),
+    ):
+        if block and block.check_point_location:
+            yield (*place, "streaming", "check_point_location"), block.check_point_location
+
+
+def _has_format(path: str, form: str, names: dict[str, str]) -> bool:
+    def regex(part: str) -> str:
+        return {"**": ".*", "*": "[^/]*"}.get(part) or re.escape(names.get(part, part))
+
+    # A path that climbs could match a format and still end up anywhere.
+    return (
+        ".." not in path.split("/") and re.fullmatch("".join(map(regex, _FORMAT_PART.findall(form))), path) is not None
+    )
+
+
+def _check_allowlists(contract: Contract, table: Table, env: str, allow: Allowlists) -> Iterator[Finding]:
+    source, at = contract.ingestion.bronze.source[env], (*BRONZE, "source", env)
+
+    def refusal(place: KeyPath, what: str, key: str, fix: str | None = None) -> Finding:
+        fix = fix or f"use {' or '.join(getattr(allow, key)) or 'no such source there'}"
+        return Finding(
+            place,
+            f"{env} does not allow {what}; {fix}, or add it to `environments.{env}.allow.{key}` in {PLATFORM_FILE}",
+        )
+
+    if allow.formats is not None and source.format not in allow.formats:
+        yield refusal((*at, "format"), f"the format {source.format}", "formats")
+    project = getattr(source.dynamic_configs, "project_id", None)
+    if allow.projects is not None and project and project not in allow.projects:
+        yield refusal((*at, "dynamic_configs", "project_id"), f"the project '{project}'", "projects")
+    for behaviour, place, fix in _behaviours(contract, table, source, at):
+        if allow.behaviours is not None and behaviour not in allow.behaviours:
+            yield refusal(place, behaviour, "behaviours", fix)
+    names = {"{env}": env, "{domain}": table.domain, "{name}": table.name}
+    for place, path in _paths(contract, source, at):
+        if allow.paths is not None and not any(_has_format(path, form, names) for form in allow.paths):
+            forms = ("".join(names.get(part, part) for part in _FORMAT_PART.findall(form)) for form in allow.paths)
+            better = f"write it as {' or '.join(forms)}, with no '..'" if allow.paths else None
+            yield refusal(place, f"the path '{shown_path(path)}'", "paths", better)
+
+
+def _check_overwrite(table: Table, platform: Platform) -> Iterator[Finding]:
+    at = (*BRONZE, "destination", "write_mode")
+    if table.incremental:
+        yield Finding(
+            at, "an incremental table is built from all of Bronze's batches; remove `write_mode`, or load in full"
+        )
+    elif table.deletes or table.history:
+        yield Finding(at, "`deletes` and `history` read earlier loads from Bronze; remove them, or `write_mode`")
+    elif table.name not in platform.approved_overwrites:
+        yield Finding(
+            at,
+            "`write_mode: overwrite` discards Bronze's earlier loads for good. Remove it, since a full load replaces "
+            f"the table without it; or add `{table.name}: {{by: …, reason: …}}` "
+            f"to `approved_overwrites` in {PLATFORM_FILE}",
+        )
+
+
+def check_name(kind: str, name: str, rule: NamingRule | None, at: KeyPath) -> Iterator[Finding]:
+    if rule is None or re.fullmatch(rule.pattern, name):
+        return
+    words = column_name(re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name))
+    spellings = (words, words.replace("_", "-"), words.title().replace("_", ""))
+    better = next((each for each in spellings if re.fullmatch(rule.pattern, each)), None)
+    fix = f"rename it '{better}'" if better else f"name it like '{rule.example}'"
+    yield Finding(at, f"the {kind} '{name}' does not match {rule.pattern} (`naming.{kind}s` in {PLATFORM_FILE}); {fix}")
+
+
+def _check_names(contract: Contract, table: Table, platform: Platform) -> Iterator[Finding]:
+    """Columns are held to it where consumers meet them, in Silver and Gold: Copper may keep the source's names."""
+    naming, written = platform.naming, contract.ingestion.silver.schema_config.columns
+    yield from check_name("domain", table.domain, naming.domains, ())
+    yield from check_name("table", table.name, naming.tables, ())
+    yield from check_name("workflow", table.workflow, naming.workflows, ("workflow", "name"))
+    if naming.columns:
+        places = {
+            field.name: (*COPPER, "schema", n)
+            for n, field in enumerate(table.fields)
+            if contract.ingestion.copper.columns or contract.ingestion.copper.contract
+        }
+        places |= {c.silver_name or c.source_name or "": (*SCHEMA_CONFIG, "columns", n) for n, c in enumerate(written)}
+        for column in table.silver:
+            if column.name[0] != "_" and column.name != SILVER_LOAD_DATE:
+                yield from check_name("column", column.name, naming.columns, places.get(column.name, _SILVER))
+
+
+def check_guardrails(contract: Contract, table: Table, settings: Settings) -> Iterator[Finding]:
+    """What only another environment refuses is an error in `pla validate`, and does not stop a run in this one."""
+    platform = settings.platform
+    for env, environment in platform.environments.items():
+        if environment.allow and env in contract.ingestion.bronze.source:
+            findings = _check_allowlists(contract, table, env, environment.allow)
+            yield from (replace(finding, stops=env == settings.env) for finding in findings)
+    if table.overwrites:
+        yield from _check_overwrite(table, platform)
+    yield from _check_names(contract, table, platform)

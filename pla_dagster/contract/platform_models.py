@@ -1,0 +1,73 @@
+"""contracts/platform.yaml, as it is written."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from pla_dagster.contract.models import ChangePolicy
+from pla_dagster.contract.scalars import Cron, Duration, NamePattern, PathFormat, Text, TimeZone
+from pla_dagster.contract.structure import Model
+
+Format = Literal["csv", "json", "jsonl", "parquet", "xlsx", "delta", "postgres", "cloud-spanner", "bigquery", "pubsub"]
+Behaviour = Literal[
+    "full_load",
+    "incremental_load",
+    "streaming",
+    "tolerance",
+    "allow_empty",
+    "automatic_deletes",
+    "history",
+    "parquet_export",
+    "lowered_classification",
+    "row_security",
+]
+
+
+class Allowlists(Model):
+    """One that is not set allows everything."""
+
+    projects: tuple[Text, ...] | None = None
+    formats: tuple[Format, ...] | None = None
+    behaviours: tuple[Behaviour, ...] | None = None
+    paths: tuple[PathFormat, ...] | None = None
+
+
+class Environment(Model):
+    engine: Text | None = None
+    lake: Text | None = None
+    spark_config: dict[str, str] = Field(default_factory=dict)
+    allow: Allowlists | None = None
+
+
+class Upkeep(Model):
+    retention: Duration = "7d"
+    schedule: Cron = "0 2 * * *"
+    timezone: TimeZone = "UTC"
+
+
+class NamingRule(Model):
+    pattern: NamePattern
+    example: Text
+
+
+class Naming(Model):
+    domains: NamingRule | None = None
+    tables: NamingRule | None = None
+    columns: NamingRule | None = None
+    workflows: NamingRule | None = None
+
+
+class ApprovedOverwrite(Model):
+    by: Text
+    reason: Text
+
+
+class Platform(Model):
+    upkeep: Upkeep = Upkeep()
+    environments: dict[str, Environment] = Field(default_factory=dict)
+    naming: Naming = Naming()
+    approved_overwrites: dict[str, ApprovedOverwrite] = Field(default_factory=dict)
+    change_policy: ChangePolicy | None = None
+    """For each key that a contract's own does not set."""
+    approvers: dict[str, tuple[Text, ...]] = Field(default_factory=dict)
+    """Who may approve, by the role that `breaking_changes_require` names."""

@@ -1,0 +1,73 @@
+"""Checks a rule's SQL: by itself, and against the fields of a contract that uses it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from pla_dagster.contract.hash_flow import hash_use
+from pla_dagster.contract.hashes import copper_hashes
+from pla_dagster.contract.portability import differences
+from pla_dagster.contract.rule_sql import PREVIOUS_ROWS, filled
+from pla_dagster.contract.scalars import is_below
+from pla_dagster.contract.sql import SqlError, UnknownColumnError, columns_in, parse_expression, typed_query
+from pla_dagster.contract.table import Argument, BoundRule, Column, Field, TableRef
+
+_ROWS = TableRef("copper", "t")
+
+
+def check_syntax(sql: str, *, is_row: bool) -> None:
+    parse_expression(sql, aggregates=not is_row)
+
+
+def _stand_in(argument: Argument) -> str:
+    """Of the right type. Only a run puts a value in SQL."""
+    if argument.type == "column":
+        return f"`{argument.value}`" if argument.value else "NULL"
+    return {"number": "1.0", "string": "'x'"}.get(argument.type, f"CAST('1' AS {argument.type})")
+
+
+def _read(sql: str, fields: Sequence[Field], *, is_row: bool) -> list[tuple[Field, bool]]:
+    """Each use of a field, and whether it is only counted."""
+    by_name, found = {field.name.lower(): field for field in fields}, []
+    for name, is_aggregated, is_counted in columns_in(sql, aggregates=not is_row):
+        if name.lower() not in by_name:
+            raise UnknownColumnError(name, [field.name for field in fields])
+        if not is_row and not is_aggregated:
+            raise SqlError(f"over many rows, '{name}' must stand in an aggregate like sum() or max()")
+        found.append((by_name[name.lower()], is_counted))
+    return found
+
+
+def _check_protection(query: str, read: Sequence[Field]) -> None:
+    """A rule over many rows sees them as Copper stores them."""
+    for field in read:
+        if field.classification == "restricted":
+            raise SqlError(f"'{field.name}' is restricted, so Copper drops it and only a rule over a row can read it")
+    use = hash_use(query, {_ROWS: [Column(field.name, None) for field in read]}, {_ROWS: copper_hashes(read)})
+    for remark in use.findings:
+        raise SqlError(remark.message)
+    if use.literals or use.outputs:
+        raise SqlError("over many rows, pii can only be counted; a rule over a row sees it in the clear")
+
+
+def inspect_rule(rule: BoundRule, fields: Sequence[Field], *, is_own: bool) -> tuple[BoundRule, list[str]]:
+    """The rule with what it reads, and warnings. Raises SqlError."""
+    values = {argument.name: _stand_in(argument) for argument in rule.arguments} | {PREVIOUS_ROWS: "1"}
+    texts = [filled(sql, values) for sql in (rule.sql, rule.min, rule.max) if sql]
+    is_row, warnings = rule.over == "row", []
+    uses = [use for sql in texts for use in _read(sql, fields, is_row=is_row)]
+    read = list(dict.fromkeys(field for field, _ in uses))
+    selected = ", ".join(f"({sql}\n) AS value{index}" for index, sql in enumerate(texts))
+    query = f"SELECT {selected} FROM {_ROWS}"
+    if not is_row:
+        _check_protection(query, read)
+    if is_own and read:
+        typed = typed_query(query, {_ROWS: [Column(field.name, field.type) for field in read]})
+        result = typed.selects[0]
+        if not result.is_type(exp.DType.UNKNOWN) and result.is_type(exp.DType.BOOLEAN) != is_row:
+            need = "a condition that a good row meets" if is_row else "a number, which `min`, `max` or `equals` bounds"
+            raise SqlError(f"its `sql` must be {need}")
+        warnings = list(differences(typed))
+    is_plain = is_row or all(counted or is_below(field.classification, "confidential") for field, counted in uses)
+    return replace(rule, reads=tuple(sorted(field.name for field in read)), shows_measure=is_plain), warnings
