@@ -1,0 +1,93 @@
+"""What a contract's changes reach downstream, and what the next run builds again because of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from pla_dagster.contract.changes.change import Change
+from pla_dagster.contract.changes.queries import shape_of
+from pla_dagster.contract.changes.sides import Sides
+from pla_dagster.contract.lineage import ColumnRef, Lineage
+from pla_dagster.contract.table import ZONES, Table, TableRef
+
+_UNFELT = ("added", "order", "invalid", "partitions", "max_shrink", "fails_on_drift")
+"""Changes that leave all that is downstream as it was."""
+ROWS = "*"
+"""Among the columns that are reached: the table's rows may differ, and so any column."""
+
+
+@dataclass(frozen=True)
+class Reach:
+    table: TableRef
+    columns: tuple[str, ...]
+    owner: str
+    consumers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Rebuild:
+    table: TableRef
+    environments: tuple[str, ...]
+    """Empty for all."""
+
+
+def _in_order(refs: Iterable[TableRef], own: str) -> list[TableRef]:
+    return sorted(refs, key=lambda ref: (ref.name != own, ref.name, ZONES.index(ref.zone)))
+
+
+class Impact:
+    def __init__(self, sides: Sides) -> None:
+        self._sides, self._built_from = sides, Lineage(sides.new.project)
+        self._tables = {**sides.old.tables, **sides.new.tables}
+        self._checked: dict[ColumnRef, set[ColumnRef]] = defaultdict(set)
+        """By a list's field, the fields that are checked against it."""
+        for table in sides.new.tables.values():
+            for field in table.fields:
+                for lookup in field.lookups:
+                    listed = (TableRef("copper", lookup.table), lookup.column.lower())
+                    self._checked[listed].add((TableRef("copper", table.name), field.name.lower()))
+
+    def _filtered_by(self, columns: Iterable[ColumnRef]) -> set[TableRef]:
+        return {
+            reader
+            for ref, name in columns
+            for reader in self._sides.lineage.readers(ref)
+            if reader.zone == "gold"
+            and self._tables[reader.name].gold_sql
+            and shape_of(self._tables[reader.name]).decides_rows(ref, name)
+        }
+
+    def _reach(self, ref: TableRef, names: Iterable[str]) -> Reach:
+        table, known = self._tables[ref.name], self._sides.old.columns(ref) | self._sides.new.columns(ref)
+        spelt = tuple(known[name].name if name in known else name for name in sorted(names))
+        return Reach(ref, spelt, table.copper_owner if ref.zone == "copper" else table.lake_owner, table.consumers)
+
+    def reaches(self, name: str, changes: Sequence[Change]) -> list[Reach]:
+        felt = [change for change in changes if change.kind != "descriptive" and change.key not in _UNFELT]
+        places = [(TableRef(zone, name), change.column) for change in felt for zone in change.zones]
+        changed = {(ref, column.lower()) for ref, column in places if column}
+        whole = {ref for ref, column in places if not column}
+        columns = self._sides.lineage.columns_from(changed)
+        tables = self._sides.lineage.tables_from(whole | self._filtered_by(columns)) - whole
+        listed = changed | {(ref, column) for ref in whole for column in self._sides.old.columns(ref)}
+        names: dict[TableRef, list[str]] = defaultdict(list)
+        for ref, column in (columns - changed).union(*(self._checked.get(each, ()) for each in listed)):
+            if column[0] != "_":
+                names[ref].append(column)
+        for ref in tables:
+            names[ref].append(ROWS)
+        return [self._reach(ref, names[ref]) for ref in _in_order(names, name)]
+
+    def rebuilds(self, old: Table, new: Table) -> list[Rebuild]:
+        before, after = self._sides.old.sources(old), self._sides.new.sources(new)
+        shared = [env for env in after if env in before]
+        environments: dict[TableRef, list[str]] = defaultdict(list)
+        for env in shared:
+            was, now = replace(old, source=before[env]), replace(new, source=after[env])
+            own = [TableRef(zone, new.name) for zone in ZONES if was.data_hash(zone) != now.data_hash(zone)]
+            for ref in self._built_from.tables_from(own):
+                environments[ref].append(env)
+        return [
+            Rebuild(ref, tuple(environments[ref]) if len(environments[ref]) < len(after) else ())
+            for ref in _in_order(environments, new.name)
+        ]

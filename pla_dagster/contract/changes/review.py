@@ -1,0 +1,124 @@
+"""Compares the working tree with a commit, contract by contract."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from pla_dagster.contract.changes.change import KINDS, Change, Kind, transition
+from pla_dagster.contract.changes.enforcement import Failure, check_change, check_removal
+from pla_dagster.contract.changes.git import base_commit, copy_contracts
+from pla_dagster.contract.changes.impact import Impact, Reach, Rebuild
+from pla_dagster.contract.changes.policy import stricter_policy
+from pla_dagster.contract.changes.sides import Side, Sides, earlier_side
+from pla_dagster.contract.changes.tables import table_changes
+from pla_dagster.contract.changes.text import code
+from pla_dagster.contract.project import InvalidContract
+from pla_dagster.contract.settings import PLATFORM_FILE, Settings
+from pla_dagster.contract.table import Table
+from pla_dagster.errors import InvalidError
+
+
+@dataclass(frozen=True)
+class Review:
+    name: str | None
+    """None for platform.yaml."""
+    file: str
+    """Where its version and approvals are written."""
+    changes: Sequence[Change]
+    versions: tuple[str | None, str | None] = (None, None)
+    starts: date | None = None
+    """Its `effective_date`, if that is yet to come."""
+    consumers: Sequence[str] = ()
+    reaches: Sequence[Reach] = ()
+    tightens: Sequence[Reach] = ()
+    """What its tighter classifications alone reach."""
+    rebuilds: Sequence[Rebuild] = ()
+    failures: Sequence[Failure] = ()
+
+    @property
+    def kind(self) -> Kind:
+        return min((change.kind for change in self.changes), key=KINDS.index, default="descriptive")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ref: str
+    commit: str
+    reviews: Sequence[Review]
+
+
+def _review(sides: Sides, impact: Impact, old: Table | None, new: Table | None, today: date) -> Review | None:
+    table, policy = new or old, stricter_policy(old, new, sides.platforms)
+    assert table
+    versions = (old.contract_version if old else None, new.contract_version if new else None)
+    if old and new:
+        changes = table_changes(sides, old, new)
+    elif new:
+        changes = [Change("compatible", "added", "the table is new")]
+    else:
+        changes = [Change("breaking", "removed", "the table is removed", ("copper", "silver", "gold"))]
+    if versions[0] != versions[1] and not changes:
+        changes = [Change("descriptive", "version", transition("version", *versions))]
+    rebuilds = impact.rebuilds(old, new) if old and new and (changes or old != new) else []
+    if rebuilds and not changes:
+        changes = [Change("descriptive", "written", "written in another way, to the same effect")]
+    if not changes:
+        return None
+    failures = check_change(policy, old, new, changes, today) if new else check_removal(policy, table, today)
+    return Review(
+        name=table.name,
+        file=table.contract_file,
+        changes=changes,
+        versions=versions,
+        starts=new.effective_date if new and new.effective_date and new.effective_date > today else None,
+        consumers=policy.consumers,
+        reaches=impact.reaches(table.name, changes),
+        tightens=impact.reaches(table.name, [change for change in changes if change.kind == "regulatory"]),
+        rebuilds=rebuilds,
+        failures=list(failures),
+    )
+
+
+def _not_compared(invalid: InvalidContract, new: Table | None) -> Review:
+    """The error's own words are left out, as they can quote a value."""
+    where = code(f"{invalid.errors[0].file}:{invalid.errors[0].line}")
+    text = f"it was invalid at the ref ({where}), so it is not compared; give `pla diff` a commit at which it was valid"
+    text = text if new else f"the table is removed, and {text}"
+    versions, consumers = (None, new.contract_version if new else None), new.consumers if new else ()
+    file = new.contract_file if new else invalid.file
+    return Review(invalid.name, file, [Change("unknown", "invalid", text)], versions, consumers=consumers)
+
+
+def _platform_changes(sides: Sides) -> Iterator[Change]:
+    if not sides.old.has_own_platform:
+        yield Change("unknown", "invalid", "it was invalid at the ref, so only its present policy and approvers count")
+    before, after = (platform.approvers for platform in sides.platforms)
+    for role in {**before, **after}:
+        if before.get(role) != after.get(role):
+            yield Change("descriptive", "approvers", transition(f"approvers.{role}", before.get(role), after.get(role)))
+
+
+def review_all(sides: Sides, today: date) -> Iterator[Review]:
+    impact, invalid = Impact(sides), {contract.name: contract for contract in sides.old.project.invalid}
+    for name in sorted({*sides.old.tables, *sides.new.tables, *invalid}):
+        old, new = sides.old.tables.get(name), sides.new.tables.get(name)
+        if name in invalid:
+            yield _not_compared(invalid[name], new)
+        elif review := _review(sides, impact, old, new, today):
+            yield review
+    if changes := list(_platform_changes(sides)):
+        yield Review(None, PLATFORM_FILE, changes)
+
+
+def compare(settings: Settings, ref: str, today: date) -> Comparison:
+    commit, new = base_commit(settings.project, ref), Side(settings)
+    # An error that does not stop runs is left to `pla validate`: a tighter class in the catalog causes such ones.
+    if errors := [problem for problem in new.project.problems if problem.severity == "error" and problem.stops]:
+        raise InvalidError("\n".join(["nothing is compared while a contract is invalid", *map(str, errors)]))
+    with tempfile.TemporaryDirectory(prefix="pla-diff-") as folder:
+        old = earlier_side(copy_contracts(settings.project, commit, Path(folder)), settings)
+        reviews = list(review_all(Sides(old, new), today))
+    reviews.sort(key=lambda review: (not review.failures, KINDS.index(review.kind)))
+    return Comparison(ref, commit, reviews)
