@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from deltalake import CommitProperties, DeltaTable, QueryBuilder, Transaction, w
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from pla_dagster.lake.links import plain_path
+from pla_dagster.lake.memo import Memo
 from pla_dagster.lake.schemas import DeltaField, delta_schema
 from pla_dagster.storage import gcs
 from pla_dagster.storage.causes import explained
@@ -25,6 +27,45 @@ _PLAIN_PATHS = {"delta.randomizeFilePrefixes": "true"}
 # Enough for dozens of processes that append to the ledger at once.
 _COMMIT_RETRIES = 200
 _COMPACT_EVERY = 32
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A table's newest version and its definition."""
+
+    version: int
+    schema_json: str
+    partitions: tuple[str, ...]
+
+    @property
+    def fields(self) -> list[DeltaField]:
+        return list(json.loads(self.schema_json)["fields"])
+
+
+_outlines = Memo[Outline](size=256)
+
+
+def _outlined(location: str, table: DeltaTable) -> Outline:
+    found = Outline(table.version(), table.schema().to_json(), tuple(table.metadata().partition_columns))
+    _outlines.put(location, found.version, found)
+    return found
+
+
+def outline(location: str) -> Outline:
+    return _outlines.get(location) or _outlined(location, open_table(location))
+
+
+def find_outline(location: str) -> Outline | None:
+    if known := _outlines.get(location):
+        return known
+    table = find_table(location)
+    return _outlined(location, table) if table else None
+
+
+def measure(location: str) -> tuple[int, int]:
+    """The newest version, and its count of rows."""
+    table = open_table(location)
+    return _outlined(location, table).version, row_count(table)
 
 
 def open_table(location: str, version: int | None = None) -> DeltaTable:
@@ -69,21 +110,24 @@ def create(location: str, fields: Sequence[DeltaField], partitions: Sequence[str
     if not is_gcs(location):
         Path(location).mkdir(parents=True, exist_ok=True)
     with explained("write", location):
-        return DeltaTable.create(
+        table = DeltaTable.create(
             plain_path(location),
             delta_schema(fields),
             partition_by=list(partitions),
             configuration=_PROPERTIES | _KEEP_LOG | _path_properties(fields, partitions),
             storage_options=storage_options(location),
         )
+    _outlined(location, table)
+    return table
 
 
 def define(location: str, fields: Sequence[DeltaField], partitions: Sequence[str] = ()) -> None:
     """Afterwards the table has this definition. If it had another, it is now empty."""
-    table = find_table(location)
-    if table is None:
+    found = find_outline(location)
+    if found is None:
         create(location, fields, partitions)
-    elif fields_of(table) != list(fields) or table.metadata().partition_columns != list(partitions):
+    elif found.fields != list(fields) or found.partitions != tuple(partitions):
+        table = open_table(location)
         empty = pa.schema(delta_schema(fields).to_arrow()).empty_table()
         with explained("write", location):
             write_deltalake(table, empty, mode="overwrite", schema_mode="overwrite", partition_by=list(partitions))

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
+from deltalake import DeltaTable
 
 from pla_dagster.lake import delta
 from pla_dagster.lake.layout import Lake
+from pla_dagster.lake.memo import Memo
 from pla_dagster.lake.schemas import from_arrow
 
 Action = Literal["replace", "append", "change", "upkeep", "purge", "drop", "note"]
@@ -60,29 +62,48 @@ class Commit:
         return dict(json.loads(self.detail_json))
 
 
+class _Content(NamedTuple):
+    version: int
+    rows: tuple[Mapping[str, Any], ...]
+
+
+_contents = Memo[_Content](size=32)
+
+
 class Record:
     """One contract's commits. Each contract has a record of its own, so writers never meet and reads stay small."""
 
     def __init__(self, lake: Lake, name: str) -> None:
         self._location = lake.commit_record(name)
-        self._table = delta.find_table(self._location)
-        rows = delta.query(self._table).to_pylist() if self._table else []
+        self._table: DeltaTable | None = None
+        self._content = _contents.get(self._location)
+        if self._content is None and (table := delta.find_table(self._location)):
+            self._hold(table, delta.query(table).to_pylist())
+        rows = self._content.rows if self._content else ()
         self.commits = sorted((Commit(**row) for row in rows), key=lambda commit: commit.seq)
+
+    def _hold(self, table: DeltaTable, rows: Iterable[Mapping[str, Any]]) -> None:
+        self._table, self._content = table, _Content(table.version(), tuple(rows))
+        _contents.put(self._location, self._content.version, self._content)
 
     @property
     def exists(self) -> bool:
-        return self._table is not None
+        return self._content is not None
 
     def create(self) -> None:
-        self._table = delta.create(self._location, from_arrow(_SCHEMA))
+        self._hold(delta.create(self._location, from_arrow(_SCHEMA)), ())
 
     def append(self, commits: Iterable[Commit]) -> None:
         """All of them or none."""
         if new := list(commits):
-            assert self._table is not None
+            assert self._content is not None
+            version, earlier = self._content
+            # At the version that was read, so that the marker meets whatever has been committed since.
+            table = self._table or delta.open_table(self._location, version)
             rows = pa.Table.from_pylist([asdict(commit) for commit in new], _SCHEMA)
             # Appends with one marker conflict, so a writer whose lease has passed to another cannot commit after it.
-            delta.append_rows(self._table, rows, marker=("pla", new[-1].seq))
+            delta.append_rows(table, rows, marker=("pla", new[-1].seq))
+            self._hold(table, (*earlier, *rows.to_pylist()))
             self.commits += new
 
     def of(self, target: str) -> list[Commit]:

@@ -41,7 +41,7 @@ class Step:
         return self.engine.read(self.location(zone), current.version)
 
     def fields(self, zone: str) -> list[DeltaField]:
-        return delta.fields_of(delta.open_table(self.location(zone)))
+        return delta.outline(self.location(zone)).fields
 
     def _fitted(self, zone: str, rows: "DataFrame") -> "DataFrame":
         self.confirm_lock()
@@ -95,7 +95,7 @@ class Step:
     def stage_if_moved(self, zone: str) -> None:
         """For a write that changed no row, and may or may not have made a version."""
         recorded = self.record.current(zone)
-        if recorded and delta.open_table(self.location(zone)).version() != recorded.version:
+        if recorded and delta.outline(self.location(zone)).version != recorded.version:
             self.stage(zone, "upkeep")
 
     def stage(
@@ -108,14 +108,14 @@ class Step:
         detail: Mapping[str, Any] | None = None,
     ) -> Commit:
         """Notes a table as it stands now. Nothing counts until `commit`."""
-        table = None if action in ("note", "drop") else delta.open_table(self.location(target))
+        version, row_count = (None, None) if action in ("note", "drop") else delta.measure(self.location(target))
         staged = Commit(
             seq=len(self.record.commits) + len(self._staged) + 1,
             committed_at=datetime.now(UTC),
             target=target,
             action=action,
-            version=table.version() if table else None,
-            row_count=delta.row_count(table) if table else None,
+            version=version,
+            row_count=row_count,
             data_hash=data_hash,
             inputs_json=json.dumps(inputs or {}),
             detail_json=json.dumps(detail or {}),
@@ -133,19 +133,19 @@ class Step:
         self._staged = []
         self.confirm_lock()
         for zone in TARGETS:
-            recorded, table = self.record.current(zone), delta.find_table(self.location(zone))
+            recorded, table = self.record.current(zone), delta.find_outline(self.location(zone))
             if recorded is None:
                 self.lake.remove(self.location(zone))
             elif table is None and zone not in _IRREPLACEABLE:
                 logging.getLogger("pla").warning("%s.%s is gone from the lake, and will be rebuilt", zone, self.name)
                 self.stage(zone, "drop")
-            elif table is None or table.version() < (recorded.version or 0):
+            elif table is None or table.version < (recorded.version or 0):
                 raise InfrastructureError(
                     f"{self.location(zone)} lacks its recorded version {recorded.version}; restore it from a backup"
                 )
-            elif table.version() != recorded.version:
+            elif table.version != recorded.version:
                 logging.getLogger("pla").info("%s.%s: taking back a write that never finished", zone, self.name)
-                table.restore(recorded.version or 0)
+                delta.open_table(self.location(zone)).restore(recorded.version or 0)
                 self.stage(zone, "upkeep")
         self.commit()
 
