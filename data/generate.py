@@ -27,8 +27,11 @@ SALES_PER_MONTH = 200
 FAULTS = {
     (1, 41): ("amount", "n/a"),
     (2, 117): ("transaction_date", "2026-02-30"),
+    (3, 12): ("currency", "XBT"),
+    (3, 150): ("customer_email", "buyer7(at)example.com"),
     (4, 8): ("recognition_policy", "GAAP"),
     (5, 163): ("amount", "-250.00"),
+    (6, 20): ("business_unit", "LATAM"),
     (6, 77): ("business_unit", ""),
 }
 

@@ -19,7 +19,8 @@ def revenue_from_the_raw_files():
     }
     current = {}
     for row in (row for file in sorted(ROOT.glob("data/sales/*.csv")) for row in read(file)):
-        is_bad = row["amount"][0] in "n-" or row["transaction_date"] == "2026-02-30" or not row["business_unit"]
+        is_bad = row["amount"][0] in "n-" or row["transaction_date"] == "2026-02-30" or "@" not in row["customer_email"]
+        is_bad = is_bad or row["business_unit"] in ("", "LATAM") or row["currency"] == "XBT"
         if not is_bad and row["recognition_policy"] != "GAAP":
             current[row["transaction_id"]] = row
     totals = defaultdict(Decimal)
@@ -33,7 +34,14 @@ def revenue_from_the_raw_files():
 def test_gold_matches_a_total_computed_from_the_raw_files(example):
     assert example.problems() == []
     copper = example.run_all()["sales_transactions"]["copper"]
-    assert (copper.accounting.read, copper.accounting.published, copper.accounting.quarantined) == (1220, 1215, 5)
+    assert (copper.accounting.read, copper.accounting.published, copper.accounting.quarantined) == (1220, 1212, 8)
+    assert {reason for check in copper.checks if check.name not in ("types", "not_null") for reason in check.rules} == {
+        "amount is below the minimum 0",
+        "recognition_policy is not an allowed value",
+        "business_unit is not in business_units.code",
+        "currency is not in currencies.code",
+        "breaks the rule email(customer_email)",
+    }
     gold = example.rows("gold.sales_transactions", "month", "business_unit", "currency", "revenue_usd")
     assert gold == revenue_from_the_raw_files()
     assert example.rows("gold.customers", "customer_id") == [(n,) for n in range(1, 61) if n not in (20, 33)]

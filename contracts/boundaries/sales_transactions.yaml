@@ -12,16 +12,24 @@ sales_transactions_contract:
       type: string
       primary_key: true
       pattern: "T[0-9]{8}"
-    - {field: business_unit, type: string, nullable: false, allowed_values: [NA, EU, APAC]}
+    # What is not said here comes from contracts/catalog.yaml.
+    - {field: business_unit, nullable: false, master_data_validated: true}
     - field: amount
       description: In the sale's own currency, before tax.
-      type: decimal(18,2)
       nullable: false
       min: 0
-      classification: confidential
-    - {field: currency, type: string, nullable: false, pattern: "[A-Z]{3}"}
+      rules:
+        - {rule: no_cents, with: {in_currency: JPY}}
+    - {field: currency, nullable: false, reference_data_validated: true}
     - {field: transaction_date, type: date, nullable: false}
-    - {field: recognition_policy, type: string, nullable: false, allowed_values: [ASC606, IFRS15]}
-    - {field: customer_email, type: string, classification: pii}
-    - {field: card_number, type: string, classification: restricted}
+    - {field: recognition_policy, nullable: false}
+    - {field: customer_email}
+    - {field: card_number}
     - {field: updated_at, type: timestamp, nullable: false, description: When this version of the sale was booked.}
+  rules:
+    - {rule: null_share, with: {column: customer_email, max_percent: 5}, severity: warning}
+  change_policy:
+    versioning: semantic
+    notification_period: 30_days
+    breaking_changes_require: central_team_approval
+    deprecation_period: 60_days

@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pla_dagster.cli.options import by_option, chosen_format, chosen_settings, shared_options, valid_table
+from pla_dagster.cli.options import (
+    by_option,
+    chosen_format,
+    chosen_settings,
+    project_in_force,
+    shared_options,
+    valid_table,
+)
 from pla_dagster.cli.output import print_report, print_rows
 from pla_dagster.cli.terminal import say
 from pla_dagster.errors import InvalidError, ViolationError
@@ -64,7 +71,6 @@ def erase(name: str, keys: tuple[str, ...], dry_run: bool, lift: bool, by: str) 
 
     The receipt comes from a scan of the files. Without --key, lists the subjects that are held out.
     """
-    from pla_dagster.contract.project import load_project
     from pla_dagster.lake.engine import Engine
     from pla_dagster.lake.failures import guarded
     from pla_dagster.zones.erasure import command
@@ -72,7 +78,7 @@ def erase(name: str, keys: tuple[str, ...], dry_run: bool, lift: bool, by: str) 
     if (dry_run and lift) or ((dry_run or lift) and not keys):
         raise InvalidError("--dry-run and --lift each need --key, and do not go together")
     settings = chosen_settings()
-    project, engine = load_project(settings), Engine(settings)
+    project, engine = project_in_force(), Engine(settings)
     table = valid_table(project, name)
     if not keys:
         guarded(lambda: _print_holds(settings, name))

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pla_dagster.cli.options import chosen_format, chosen_settings, shared_options
+from pla_dagster.cli.options import chosen_format, chosen_settings, project_in_force, shared_options
 from pla_dagster.cli.output import print_arrow, print_report
 from pla_dagster.cli.terminal import result, say
 from pla_dagster.wording import shortened
 
 if TYPE_CHECKING:
     from pla_dagster.contract.table import Table
+    from pla_dagster.zones.batches import Batch
     from pla_dagster.zones.status import Status
 
 _TABLES = ("bronze", "copper", "quarantine", "silver", "gold")
@@ -25,6 +26,8 @@ _RUN = (
     "row_count",
     "published_count",
     "violation_count",
+    "decision",
+    "decided_by",
 )
 
 
@@ -37,13 +40,12 @@ def sql(query: str) -> None:
     Tables are named <zone>.<name>, like silver.orders or quarantine.orders; the ledger is
     copper._contract_metadata. A QUERY of - is read from standard input.
     """
-    from pla_dagster.contract.project import load_project
     from pla_dagster.lake.engine import Engine
     from pla_dagster.zones.query import run_query
 
     settings = chosen_settings()
     text = sys.stdin.read() if query == "-" else query
-    found = run_query(settings, load_project(settings).tables, text, Engine(settings))
+    found = run_query(settings, project_in_force().tables, text, Engine(settings))
     print_arrow(found, chosen_format())
 
 
@@ -61,10 +63,10 @@ def _status_row(status: "Status") -> tuple[object, ...]:
 def _details(status: "Status", table: "Table", last: int) -> dict[str, Any]:
     from pla_dagster.zones.cursors import shown_cursor
 
-    def state(number: int) -> str:
-        if number in status.pending_batches:
-            return "pending"
-        return "published" if number <= status.published_through else "superseded"
+    def state(batch: "Batch") -> str:
+        if batch.discarded or batch.number in status.pending_batches:
+            return "discarded" if batch.discarded else "pending"
+        return "published" if batch.number <= status.published_through else "superseded"
 
     batches = [
         {
@@ -74,7 +76,7 @@ def _details(status: "Status", table: "Table", last: int) -> dict[str, Any]:
             "rows": batch.rows,
             "cursor": shown_cursor(table, batch),
             "files": shortened([file.name for file in batch.files], 3) or None,
-            "state": state(batch.number),
+            "state": state(batch),
         }
         for batch in status.batches[-last:]
     ]
@@ -103,11 +105,10 @@ def status(names: tuple[str, ...], last: int) -> None:
 
     For a named contract, also its cursor, its deletes, and its last batches and runs.
     """
-    from pla_dagster.contract.project import load_project
     from pla_dagster.zones.status import table_status
 
     settings, output_format = chosen_settings(), chosen_format()
-    project = load_project(settings, names)
+    project = project_in_force(names)
     found = {
         name: table_status(settings, table) for name, table in project.tables.items() if not names or name in names
     }

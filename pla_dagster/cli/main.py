@@ -10,6 +10,7 @@ from pla_dagster.cli.erase import erase
 from pla_dagster.cli.look import sql, status
 from pla_dagster.cli.maintain import maintain
 from pla_dagster.cli.options import shared_options
+from pla_dagster.cli.quarantine import quarantine
 from pla_dagster.cli.run import run
 from pla_dagster.cli.terminal import progress_on_stderr, say
 from pla_dagster.cli.validate import validate
@@ -42,7 +43,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[validate, run, sql, status, deletes, erase, maintain],
+    commands=[validate, run, sql, status, quarantine, deletes, erase, maintain],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 done, 1 data broke a contract, 2 invalid contract or usage, 3 infrastructure.",
 )

@@ -5,7 +5,7 @@ from dataclasses import astuple, fields
 
 import click
 
-from pla_dagster.cli.options import chosen_format, chosen_settings, shared_options, valid_table
+from pla_dagster.cli.options import chosen_format, chosen_settings, project_in_force, shared_options, valid_table
 from pla_dagster.cli.output import print_rows
 from pla_dagster.cli.terminal import say
 from pla_dagster.errors import InvalidError
@@ -23,7 +23,6 @@ def maintain(names: tuple[str, ...], retention: str | None) -> None:
 
     The contracts whose Gold reads them follow. The current version, and the one that the ledger names, always stay.
     """
-    from pla_dagster.contract.project import load_project
     from pla_dagster.contract.scalars import parse_duration
     from pla_dagster.lake.engine import Engine
     from pla_dagster.lake.upkeep import Kept
@@ -34,7 +33,7 @@ def maintain(names: tuple[str, ...], retention: str | None) -> None:
         span = parse_duration(settings.upkeep.retention if retention is None else retention)
     except ValueError as error:
         raise InvalidError(f"--retention: {error}") from None
-    project = load_project(settings, names)
+    project = project_in_force(names)
     named = [valid_table(project, name).name for name in dict.fromkeys(names)]
     result = upkeep.maintain(
         project, [*named, *project.followers(named)] or list(project.tables), span, Engine(settings)

@@ -1,7 +1,7 @@
 """The options that every command takes, before or after its name."""
 
 import getpass
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -20,6 +20,12 @@ _SETTINGS = {
     "engine": ("ENGINE", "embedded, spark or sc://host:port. Default: $PLA_ENGINE, or embedded in dev, else spark."),
     "lake": ("PATH", "The lake's root. Default: $PLA_LAKE, or <project>/.lake/<env>."),
 }
+
+
+class ListByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_named = any(word in self.commands or word in ctx.help_option_names for word in args)
+        return super().parse_args(ctx, args if is_named else ["list", *args])
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
@@ -43,6 +49,14 @@ def chosen_settings() -> "Settings":
 
     meta = click.get_current_context().meta
     return load_settings(**{name: meta.get(f"pla.{name}") for name in _SETTINGS})
+
+
+def project_in_force(names: Collection[str] = ()) -> "Project":
+    """For a command that works on the lake, where a version whose day has not come does not count yet."""
+    from pla_dagster.contract.project import load_project
+    from pla_dagster.zones.in_force import in_force
+
+    return in_force(load_project(chosen_settings(), names))
 
 
 def chosen_format() -> str:

@@ -3,7 +3,8 @@
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -63,31 +64,25 @@ def _select(project: "Project", names: Collection[str]) -> tuple[list["TableRef"
     return chains(project, chosen), [name for name in passed_over if tables[name].paused]
 
 
-@click.command()
-@click.argument("names", metavar="[NAME]...", nargs=-1)
-@click.option("--rebuild", is_flag=True, help="Replay Bronze into the other zones, without reading the source.")
-@click.option("--from", "start", metavar="CURSOR", help="Backfill: read the source again from this cursor on.")
-@click.option("--to", "end", metavar="CURSOR", help="Backfill: up to and including this cursor.")
-@click.option("--allow-shrink", is_flag=True, help="Publish a full load that is over `max_shrink` smaller.")
-@shared_options
-def run(names: tuple[str, ...], rebuild: bool, start: str | None, end: str | None, allow_shrink: bool) -> None:
-    """Materialize the named contracts, or all of them.
-
-    The Gold tables that read them follow. A paused contract runs only when it is named.
-    """
+def run_chains(
+    project: "Project", names: Collection[str], options: "LoadOptions", *, reads_source: bool = True
+) -> NoReturn:
     from pla_dagster.cli.summary import Line
-    from pla_dagster.contract.project import load_project
-    from pla_dagster.zones.protocol import LoadOptions
 
-    settings, options = chosen_settings(), LoadOptions(rebuild, start, end, allow_shrink)
-    if "" in (start, end):
-        raise InvalidError("--from or --to is empty; leave it out for no bound")
-    if not names and (options.is_backfill or allow_shrink):
-        raise InvalidError("--from, --to and --allow-shrink need the name of the contract that they are meant for")
-    project = load_project(settings, names)
-    for contract in project.invalid:
-        say("\n".join(map(str, contract.errors)))
+    settings = project.settings
+    # One mistake in the catalog is an error of every contract.
+    for error in dict.fromkeys(error for contract in project.invalid for error in contract.errors):
+        say(str(error))
     refs, paused = _select(project, names)
+    refs = [ref for ref in refs if reads_source or ref.zone != "bronze"]
+    files = {
+        file
+        for name in {ref.name for ref in refs}
+        for file in (project.tables[name].file, project.tables[name].contract_file)
+    }
+    for problem in project.problems:
+        if not problem.stops and problem.file in files:
+            say(str(replace(problem, severity="warning")))
     for name in paused:
         say(f"{name} is paused and was left out; `pla run {name}` runs it")
     lines: list[Line] = []
@@ -103,3 +98,26 @@ def run(names: tuple[str, ...], rebuild: bool, start: str | None, end: str | Non
     lines += [Line(name, "paused") for name in paused]
     print_rows(Line._fields, sorted(lines, key=lambda line: line.contract), chosen_format())
     sys.exit(max(status, InvalidError.exit_status if project.invalid else 0))
+
+
+@click.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.option("--rebuild", is_flag=True, help="Replay Bronze into the other zones, without reading the source.")
+@click.option("--from", "start", metavar="CURSOR", help="Backfill: read the source again from this cursor on.")
+@click.option("--to", "end", metavar="CURSOR", help="Backfill: up to and including this cursor.")
+@click.option("--allow-shrink", is_flag=True, help="Publish a full load that is over `max_shrink` smaller.")
+@shared_options
+def run(names: tuple[str, ...], rebuild: bool, start: str | None, end: str | None, allow_shrink: bool) -> None:
+    """Materialize the named contracts, or all of them.
+
+    The Gold tables that read them follow. A paused contract runs only when it is named.
+    """
+    from pla_dagster.contract.project import load_project
+    from pla_dagster.zones.protocol import LoadOptions
+
+    settings, options = chosen_settings(), LoadOptions(rebuild, start, end, allow_shrink)
+    if "" in (start, end):
+        raise InvalidError("--from or --to is empty; leave it out for no bound")
+    if not names and (options.is_backfill or allow_shrink):
+        raise InvalidError("--from, --to and --allow-shrink need the name of the contract that they are meant for")
+    run_chains(load_project(settings, names), names, options)

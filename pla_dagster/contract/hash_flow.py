@@ -130,7 +130,15 @@ class _Flow:
             self._warn(hashes[0], "a column that takes it or a clear value holds some of each")
             return Hashed(hashes[0].name, MIXED)
         stand_ins = {text for text in others if text is not None}.union(*(hashed.stand_ins for hashed in hashes))
-        return Hashed(hashes[0].name, _common_type(hashes), tuple(sorted(stand_ins)))
+        self._check_spellings(hashes)
+        return Hashed(hashes[0].name, _common_type(hashes), tuple(sorted(stand_ins)), hashes[0].normalise)
+
+    def _check_spellings(self, hashes: Sequence[Hashed]) -> None:
+        texts = [hashed for hashed in hashes if hashed.type == "string"]
+        if other := next((each for each in texts if tuple(each.normalise) != tuple(texts[0].normalise)), None):
+            self._warn(
+                texts[0], f"it may miss '{other.name}', which is normalised otherwise; give both one `normalise`"
+            )
 
     def _compare(self, left: exp.Expr, right: exp.Expr) -> None:
         for mine, theirs in zip(_parts(left), _parts(right), strict=False):
@@ -141,6 +149,7 @@ class _Flow:
         hashes = [hashed for node in given if (hashed := self.value(node))]
         if len({_family(hashed.type) for hashed in hashes} - {"string", "binary", MIXED, UNKNOWN}) > 1:
             self._refuse(hashes[0], f"a hashed {hashes[0].type} never equals a hashed {hashes[-1].type}")
+        self._check_spellings(hashes)
         for node in given if hashes else ():
             if literal_text(node) is not None:
                 self._hash(node, hashes[0])
@@ -162,7 +171,7 @@ class _Flow:
             self.unhashable.append(f"{_subject(hashed)}, and {need}")
         else:
             try:
-                self.literals[id(literal)] = literal, hashed, canonical_bytes(literal, hashed.type)
+                self.literals[id(literal)] = literal, hashed, canonical_bytes(literal, hashed.type, hashed.normalise)
             except ValueError:
                 need = "quoted text" if hashed.type == "string" else f"a value of type {hashed.type}"
                 self.unhashable.append(f"{_subject(hashed)}, so a literal that is compared with it must be {need}")

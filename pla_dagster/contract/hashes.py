@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from pla_dagster.contract.scalars import Normalisation
 from pla_dagster.contract.table import Column, Field, SilverField, TableRef
 
 MIXED = "mixed"
@@ -24,6 +25,7 @@ class Hashed(NamedTuple):
     """Of the value that was hashed."""
     stand_ins: Sequence[str] = ()
     """Clear literals that it may hold instead, as after `coalesce(email, 'none')`."""
+    normalise: Sequence[Normalisation] = ()
 
 
 Hashes = Mapping[str, Hashed]
@@ -60,7 +62,7 @@ class HashUse:
 
 
 def copper_hashes(fields: Sequence[Field]) -> dict[str, Hashed]:
-    return {f.name.lower(): Hashed(f.name, f.type) for f in fields if f.classification == "pii"}
+    return {f.name.lower(): Hashed(f.name, f.type, (), f.normalise) for f in fields if f.classification == "pii"}
 
 
 def silver_hashes(fields: Sequence[Field], columns: Sequence[SilverField]) -> tuple[Hashes, dict[str, HashUse]]:

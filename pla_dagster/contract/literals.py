@@ -1,6 +1,6 @@
 """A literal in SQL: its value, where it is written, and the canonical form in which it is hashed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 
@@ -10,6 +10,8 @@ from sqlglot.errors import SqlglotError
 
 from pla_dagster.contract.datatypes import parse_value
 from pla_dagster.contract.hashes import NUMBER
+from pla_dagster.contract.normalising import normalised
+from pla_dagster.contract.scalars import Normalisation
 from pla_dagster.contract.sql import DIALECT
 
 _BLANKS = " \t\r\n\u00a0"
@@ -46,7 +48,7 @@ def _is_number(node: exp.Expr) -> bool:
     return (node.is_number or is_typed) and literal_text(node) is not None
 
 
-def canonical_bytes(literal: exp.Expr, datatype: str) -> bytes:
+def canonical_bytes(literal: exp.Expr, datatype: str, steps: Sequence[Normalisation] = ()) -> bytes:
     """What Copper hashes for this value in a field of the type. Raises ValueError if it can hold no such value."""
     text = literal_text(literal) or ""
     if isinstance(literal, exp.HexString) or datatype == "binary":
@@ -57,7 +59,7 @@ def canonical_bytes(literal: exp.Expr, datatype: str) -> bytes:
         # In the clear, 7 equals '7' and '007'. No one hash does.
         raise ValueError
     # Read as a double, a number keeps all its digits and is held to no scale.
-    value = parse_value(text.strip(_BLANKS), "double" if datatype == NUMBER else datatype)
+    value = parse_value(normalised(text.strip(_BLANKS), steps), "double" if datatype == NUMBER else datatype)
     if isinstance(value, datetime):
         return f"{value.replace(tzinfo=None).isoformat(timespec='microseconds')}Z".encode()
     if isinstance(value, Decimal):

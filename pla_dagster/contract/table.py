@@ -99,6 +99,11 @@ class BoundRule:
     tolerance: str | None = None
     description: str | None = None
 
+    @property
+    def check(self) -> str:
+        """The asset check that reports it."""
+        return "rules" if self.severity == "error" else "rule_warnings"
+
 
 @dataclass(frozen=True)
 class GoldColumn:
@@ -139,6 +144,10 @@ class Field:
     catalog: tuple[str, ...] = ()
     """The catalog's entries that it inherits from."""
     deprecated: date | None = None
+
+    @property
+    def can_be_emptied(self) -> bool:
+        return not {"digits", "alphanumeric"}.isdisjoint(self.normalise)
 
     @property
     def stored_type(self) -> str:
@@ -295,7 +304,7 @@ class Table:
             content = [_essence(self.silver), self.order_by, self.partitions, *flag]
             content += ["reconcile"] * self.reconciles + ["history"] * self.history
         else:
-            stated = _essence(column for column in self.gold_columns if column.classification)
+            stated = _essence(sorted((c for c in self.gold_columns if c.classification), key=lambda c: c.name))
             content = [self.gold_sql, stated] if stated else self.gold_sql
         return digest(content)
 

@@ -18,10 +18,10 @@ from pla_dagster.storage.locations import is_gcs
 FORMAT_VERSION = 1
 LEDGER = TableRef("copper", "_contract_metadata")
 STORED_ZONES = ("bronze", "copper", "quarantine", "silver", "gold")
-TARGETS = (*STORED_ZONES, "keys", "deletes", "history")
+TARGETS = (*STORED_ZONES, "keys", "deletes", "history", "unlisted")
 """Every table that a contract can have."""
-_KEPT_WITH = {"keys": "bronze", "history": "silver"}
-"""These hold what their zone holds, so access to its folder must govern them too."""
+_KEPT_WITH = {"keys": "bronze", "contract": "bronze", "unlisted": "bronze", "history": "silver"}
+"""These hold what their zone holds, or cannot be rebuilt from it, so its folder's access and backup cover them."""
 _MISREAD = re.compile(r"[][|\\]|%[0-9A-Fa-f]{2}")
 """delta-rs follows links to a folder's real path, and takes these in it for a URL's syntax."""
 
@@ -80,9 +80,12 @@ class Lake:
 
     def settle(self, path: str, content: str, mode: int = 0o644) -> str:
         """The content of a private file, which the first of any number of writers decides."""
-        if is_gcs(self.root):
-            return bucket.settle(self.private(path), content)
-        file = Path(self.private(path))
+        return self.settle_at(self.private(path), content, mode)
+
+    def settle_at(self, location: str, content: str, mode: int = 0o644) -> str:
+        if is_gcs(location):
+            return bucket.settle(location, content)
+        file = Path(location)
         if not file.exists():
             file.parent.mkdir(parents=True, exist_ok=True)
             draft = file.with_name(f".{uuid.uuid4().hex}")

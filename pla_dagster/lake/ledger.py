@@ -10,7 +10,7 @@ from pla_dagster.lake import delta, quoting
 from pla_dagster.lake.layout import LEDGER, Lake
 from pla_dagster.lake.locks import locked
 from pla_dagster.lake.record import Commit, Record
-from pla_dagster.lake.schemas import from_arrow
+from pla_dagster.lake.schemas import DeltaField, from_arrow
 
 VERDICT = "verdict"
 """The target of the commit record's notes whose `ledger` detail is a row of this table."""
@@ -27,17 +27,26 @@ SCHEMA = pa.schema(
         ),
         *((name, pa.int64()) for name in ("first_batch", "last_batch")),
         *((f"{name}_version", pa.int64()) for name in _PINNED),
-        ("data_hash", pa.string()),
+        *((name, pa.string()) for name in ("data_hash", "list_versions", "decision", "decided_by", "decision_reason")),
     ]
 )
 
 
+def _lacking(table: DeltaTable) -> list[DeltaField]:
+    present = {field["name"] for field in delta.fields_of(table)}
+    return from_arrow(lacking) if (lacking := [field for field in SCHEMA if field.name not in present]) else []
+
+
 def _open(lake: Lake) -> DeltaTable:
     location = lake.table(LEDGER)
-    if table := delta.find_table(location):
+    if (table := delta.find_table(location)) and not _lacking(table):
         return table
     with locked(lake, LEDGER.name):
-        return delta.find_table(location) or delta.create(location, from_arrow(SCHEMA))
+        table = delta.find_table(location) or delta.create(location, from_arrow(SCHEMA))
+        # An earlier release made it.
+        if lacking := _lacking(table):
+            delta.add_columns(location, lacking)
+        return delta.open_table(location) if lacking else table
 
 
 def catch_up(lake: Lake, name: str, record: Record) -> int:

@@ -59,6 +59,9 @@ def _events(context: dg.AssetExecutionContext, table: Table, zone: Zone, report:
             # Rows are judged as they are written, so a check launched alone can publish them.
             context.log_event(dg.AssetMaterialization(list(report.table), report.message, result.metadata))
     selected = {key.name for key in context.selected_asset_check_keys}
+    if selected - {check.name for check in report.checks}:
+        # They belong to a version of the contract that is not in effect yet.
+        _hush_unevaluated_checks()
     yield from (check_result(report, check) for check in report.checks if check.name in selected)
     if report.outcome == "failed":
         metadata = {"failure": "violated contract", **step_metadata(report)}

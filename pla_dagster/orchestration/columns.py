@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import dagster as dg
 
 from pla_dagster.contract.names import column_name
+from pla_dagster.contract.stated_classes import Stated
 from pla_dagster.contract.table import Column, Field, Table, Zone
 from pla_dagster.orchestration.names import asset_key
 
@@ -18,7 +19,7 @@ def bronze_columns(table: Table) -> tuple[Column, ...]:
     return tuple({column.name: column for column in columns}.values())
 
 
-def _rules(field: Field) -> list[str]:
+def _rules(table: Table, field: Field) -> list[str]:
     is_pii = field.classification == "pii"
     # A list of what a sensitive column may hold is a list of its values.
     is_listed = field.classification in ("public", "internal")
@@ -29,6 +30,9 @@ def _rules(field: Field) -> list[str]:
         f"max {field.max}": field.max is not None and not is_pii,
         f"one of {', '.join(field.allowed_values or ()) if is_listed else 'a list'}": bool(field.allowed_values),
         f"matches {field.pattern}": bool(field.pattern),
+        f"normalised: {', '.join(field.normalise)}": bool(field.normalise),
+        **{f"in {lookup}": True for lookup in field.lookups},
+        **{f"rule {rule.name}": field.name in rule.reads for rule in table.rules},
     }
     return [rule for rule, holds in rules.items() if holds]
 
@@ -38,7 +42,7 @@ def _constraints(table: Table, zone: Zone) -> dict[str, dg.TableColumnConstraint
         return {}
     fields = {field.name: field for field in table.fields}
     if zone == "copper":
-        return {f.name: dg.TableColumnConstraints(f.nullable, f.unique, _rules(f)) for f in table.fields}
+        return {f.name: dg.TableColumnConstraints(f.nullable, f.unique, _rules(table, f)) for f in table.fields}
     return {
         c.name: dg.TableColumnConstraints(
             nullable=not (c.source in fields and not c.expression and not fields[c.source].nullable),
@@ -50,13 +54,23 @@ def _constraints(table: Table, zone: Zone) -> dict[str, dg.TableColumnConstraint
 
 def column_schema(table: Table, zone: Zone, columns: Sequence[Column]) -> dg.TableSchema:
     constraints = _constraints(table, zone)
+    stated: Sequence[Stated] = table.silver if zone == "silver" else table.gold_columns if zone == "gold" else ()
+    reasons = {each.name.lower(): each.reason for each in stated}
+
+    def description(column: Column) -> str | None:
+        reason = reasons.get(column.name.lower())
+        return (
+            " ".join(filter(None, [column.description, reason and f"Its class is stated, not inherited: {reason}"]))
+            or None
+        )
+
     unknown = "raw" if zone == "bronze" else "known after a run"
     return dg.TableSchema(
         [
             dg.TableColumn(
                 name=column.name,
                 type=column.type or unknown,
-                description=column.description,
+                description=description(column),
                 constraints=constraints.get(column.name),
                 tags={"classification": column.classification},
             )

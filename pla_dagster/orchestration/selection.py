@@ -15,14 +15,16 @@ def chains(project: Project, names: Collection[str]) -> list[TableRef]:
 
 
 def connected_groups(project: Project, refs: Collection[TableRef]) -> list[list[TableRef]]:
-    """The smallest runs that keep the order: contracts share one only where a Gold reads across them."""
+    """The smallest runs that keep the order: contracts share one only where a Gold or a list reaches across them."""
     members: dict[str, list[TableRef]] = defaultdict(list)
     for ref in refs:
         members[ref.name].append(ref)
     group_of = {name: {name} for name in members}
     selected = set(refs)
     for name in members:
-        for read in project.tables[name].gold_inputs:
+        table = project.tables[name]
+        lists = table.lists if TableRef("copper", name) in selected else []
+        for read in (*table.gold_inputs, *(TableRef("copper", each) for each in lists)):
             if read.stored in selected and group_of[read.stored.name] is not group_of[name]:
                 merged = group_of[name] | group_of[read.stored.name]
                 group_of.update(dict.fromkeys(merged, merged))

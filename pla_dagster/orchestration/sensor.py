@@ -50,6 +50,7 @@ def _keys_in_progress(instance: dg.DagsterInstance) -> set[dg.AssetKey]:
 
 def _tick(context: dg.SensorEvaluationContext, project: Project, tables: list[Table]) -> dg.SensorResult:
     # The code server loads Delta only once the sensor is on.
+    from pla_dagster.zones.chain import request_for
     from pla_dagster.zones.status import unseen_inputs
 
     end_dead_runs(context.instance)
@@ -67,7 +68,7 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, tables: list[Ta
         if asset_key(gold) in busy:
             continue
         try:
-            inputs = unseen_inputs(project.settings, table)
+            inputs = unseen_inputs(project.settings, request_for(project, table.name).table)
         except PlaError as error:
             context.log.warning(f"{gold}: {error}")
             continue

@@ -15,7 +15,12 @@ from pla_dagster.zones.protocol import declared_checks
 Metadata = dict[str, object]
 
 
-def upstream(table: Table, zone: Zone) -> list[TableRef]:
+def upstream(project: Project, table: Table, zone: Zone) -> list[TableRef]:
+    if zone == "copper":
+        # A list's deletes are found in its Silver step.
+        deleting = [name for name in table.lists if name in project.tables and project.tables[name].deletes]
+        lists = [*(TableRef("copper", name) for name in table.lists), *(TableRef("silver", name) for name in deleting)]
+        return [TableRef("bronze", table.name), *lists]
     if zone == "gold":
         return sorted({ref.stored for ref in table.gold_inputs})
     return [] if zone == "bronze" else [TableRef(ZONES[ZONES.index(zone) - 1], table.name)]
@@ -99,7 +104,7 @@ def asset_spec(project: Project, table: Table, zone: Zone) -> dg.AssetSpec:
     source_kind = {table.source.format.replace("cloud-", "")} if table.source and zone == "bronze" else set()
     return dg.AssetSpec(
         key=asset_key(ref),
-        deps=[asset_key(parent) for parent in upstream(table, zone)],
+        deps=[asset_key(parent) for parent in upstream(project, table, zone)],
         description=_description(table, zone),
         group_name=slug(table.domain),
         owners=[owner(table.copper_owner if zone == "copper" else table.lake_owner)],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import Table, Zone
 from pla_dagster.orchestration.bigquery import bigquery_client
-from pla_dagster.zones.protocol import LoadOptions, Report, Request
+from pla_dagster.zones.protocol import LoadOptions, Report
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -34,11 +34,9 @@ def engine_of(project: Project) -> "Engine":
 
 
 def run_zone(project: Project, table: Table, zone: Zone, options: LoadOptions) -> Report:
-    from pla_dagster.zones.steps import run_step
+    from pla_dagster.zones import chain
 
-    names = {ref.stored.name for ref in table.gold_inputs}
-    related = {name: project.tables[name] for name in sorted(names) if name in project.tables}
-    return run_step(zone, Request(project.settings, table, related, options, bigquery_client), engine_of(project))
+    return chain.run_zone(project, table.name, zone, options, engine_of(project), bigquery_client)
 
 
 class _Forward(logging.Handler):

@@ -2,27 +2,32 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from pla_dagster.contract.scalars import allowed_rows
-from pla_dagster.contract.table import Table
-from pla_dagster.lake import quoting
+from pla_dagster.contract.table import BoundRule, Table, digest
+from pla_dagster.errors import ViolationError
+from pla_dagster.lake.failures import evaluated
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted
 from pla_dagster.zones import table_rules
 from pla_dagster.zones.batches import NOT_ERASED, rows_of
 from pla_dagster.zones.erasure.holds import INTENT
 from pla_dagster.zones.interpretation import judged_rows, known_spellings, settle_readings
-from pla_dagster.zones.judging import Rule, good_rows, is_rejected, row_rules
+from pla_dagster.zones.judging import Rule, good_rows, is_rejected, library_rules, row_rules
+from pla_dagster.zones.library_sql import check_plans
+from pla_dagster.zones.lookups import Listing, look_up
 from pla_dagster.zones.matching import match_fields
+from pla_dagster.zones.measures import Breach, measure
 from pla_dagster.zones.projection import count_by
 from pla_dagster.zones.protection import HashKey
 from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.replay import Replay, key_listing
-from pla_dagster.zones.silver_rows import keys_only, on_key
 from pla_dagster.zones.spellings import Spellings
-from pla_dagster.zones.verdicts import Group, History, Work
+from pla_dagster.zones.tolerances import Budget, Tally, budgets_of, weigh, without_mended
+from pla_dagster.zones.verdicts import DecisionKind, Group, History, Volumes, Work
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -35,10 +40,14 @@ _FEWEST_GUARDED = 10
 class Assessment:
     judged: "DataFrame"
     rules: list[Rule]
+    """Those that reject a row."""
     spellings: Spellings
     schema_errors: list[str]
     """With any of these, no row could be judged."""
     drift: list[str]
+    refused_drift: list[str] = field(default_factory=list)
+    warning_rules: list[Rule] = field(default_factory=list)
+    listing: Listing = field(default_factory=Listing)
     rows: int = 0
     rejected: int = 0
     mended: int = 0
@@ -47,12 +56,22 @@ class Assessment:
     by_rule: dict[Rule, int] = field(default_factory=dict)
     by_check: dict[str, int] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
-    over_tolerance: str | None = None
+    overspent: dict[Budget, str] = field(default_factory=dict)
     count_errors: list[str] = field(default_factory=list)
+    breaches: list[Breach] = field(default_factory=list)
+    volumes: Volumes = field(default_factory=Volumes)
+    is_waived: bool = False
+    """An operator publishes the good rows, in spite of tolerances, drift and rules over many rows."""
+
+    @property
+    def can_be_waived(self) -> bool:
+        unevaluated = any(breach.blocks and not breach.was_evaluated for breach in self.breaches)
+        return not (self.schema_errors or self.count_errors or self.by_check.get("unique") or unevaluated)
 
     @property
     def passed(self) -> bool:
-        return not (self.schema_errors or self.over_tolerance or self.count_errors or self.by_check.get("unique"))
+        objections = self.overspent or self.refused_drift or any(breach.blocks for breach in self.breaches)
+        return self.can_be_waived and (self.is_waived or not objections)
 
 
 def _judge_all(step: Step, table: Table, history: History, work: Work, key: HashKey | None) -> Assessment:
@@ -60,56 +79,48 @@ def _judge_all(step: Step, table: Table, history: History, work: Work, key: Hash
     matching = match_fields(table.fields, history.batches, work.live, work.judged)
     readings = settle_readings(bronze, matching.layouts, work.live, spellings)
     errors = matching.errors + spellings.errors
+    check_plans(step.engine, table)
     judged = judged_rows(bronze, table, {} if errors else readings, key)
     result = Assessment(judged, row_rules(table), spellings, errors, matching.drift)
+    for rule, bound in library_rules(table).items():
+        (result.rules if bound.severity == "error" else result.warning_rules).append(rule)
+    if table.fails_on_drift and matching.drift:
+        pending = work.pieces_after(history.published_through)
+        result.refused_drift = match_fields(table.fields, history.batches, work.live, pending).drift
     if step.record.of(INTENT):
         result.erased = bronze.where(rows_of(work.judged)).where(f"NOT ({NOT_ERASED})").count()
     return result
 
 
-def _count(result: Assessment) -> dict[int, tuple[int, int]]:
-    """Returns each batch's rows and rejected rows."""
-    checks = list(dict.fromkeys(rule.check for rule in result.rules))
-    families = [is_rejected([rule for rule in result.rules if rule.check == check]) for check in checks]
-    conditions = ["true", is_rejected(result.rules), *families, *(rule.flag for rule in result.rules)]
+def _count(result: Assessment, table: Table) -> Tally:
+    every, budgets = [*result.rules, *result.warning_rules], budgets_of(table, result.rules)
+    families = {rule.check: is_rejected([each for each in every if each.check == rule.check]) for rule in every}
+    rejected, flags = is_rejected(result.rules), [rule.flag for rule in every]
+    conditions = list(dict.fromkeys(["true", rejected, *families.values(), *(b.condition for b in budgets), *flags]))
     counts = count_by(result.judged, ["_batch"], conditions)
-    result.rows, result.rejected, *totals = (sum(row[n + 1] for row in counts) for n in range(len(conditions)))
-    result.by_check = dict(zip(checks, totals, strict=False))
-    result.by_rule = dict(zip(result.rules, totals[len(checks) :], strict=True))
-    return {row[0]: (row[1], row[2]) for row in counts}
+    met = {each: Counter({row[0]: row[n + 1] for row in counts}) for n, each in enumerate(conditions)}
+    result.rows, result.rejected = met["true"].total(), met[rejected].total()
+    result.by_check = {check: met[condition].total() for check, condition in families.items()}
+    result.by_rule = {rule: met[rule.flag].total() for rule in every}
+    return Tally(met["true"], met[rejected], {budget: met[budget.condition] for budget in budgets})
 
 
-def _apply_tolerance(
-    result: Assessment, table: Table, by_batch: dict[int, tuple[int, int]], groups: Sequence[Group]
-) -> None:
-    first, result.groups, result.over_tolerance = 1, [], None
-    for group in groups:
-        members = [by_batch[n] for n in range(first, group.last_batch + 1) if n in by_batch]
-        rows, rejected = sum(each[0] for each in members), sum(each[1] for each in members)
-        # What was accepted once stays accepted, though the file that made it a small share has been replaced.
-        allowed = max(allowed_rows(table.tolerance, rows), group.rejected)
-        if rejected > allowed and not result.over_tolerance:
-            where = f" of the batches up to {group.last_batch}" if len(groups) > 1 else ""
-            result.over_tolerance = (
-                f"{rejected:,} of {counted(rows, 'row')}{where} broke the contract, "
-                f"and `tolerance: {table.tolerance}` allows {allowed:,}"
-            )
-        result.groups.append(Group(last_batch=group.last_batch, rejected=rejected))
-        first = group.last_batch + 1
-
-
-def _mended(result: Assessment, table: Table, work: Work, source_keys: "DataFrame | None") -> Counter[int]:
-    """By batch, the rejected rows that the source has since changed or deleted. Only a file can be replaced."""
-    keys = [quoting.name(key.name) for key in table.keys]
-    has_key = " AND ".join(f"{key} IS NOT NULL" for key in keys)
-    read_whole = max((batch.number for batch in work.batches if batch.whole), default=0)
-    again = f"_batch < {read_whole} OR {has_key} AND max(_batch) OVER (PARTITION BY {', '.join(keys)}) > _batch"
-    rejected = result.judged.selectExpr("*", f"{again} AS __again").where(is_rejected(result.rules))
-    counts = count_by(rejected, ["_batch"], ["__again"])
-    if source_keys is not None:
-        others = keys_only(good_rows(rejected.where(f"{has_key} AND NOT __again"), table, []), table)
-        counts += count_by(on_key(others, source_keys, table, "left_anti"), ["_batch"], ["true"])
-    return sum((Counter({batch: count}) for batch, count in counts), Counter[int]())
+def _count_what_can_be(result: Assessment, table: Table) -> Tally:
+    """A library rule that the engine cannot evaluate on some row is set aside, and reported as such."""
+    if not (library := library_rules(table)):
+        return _count(result, table)
+    try:
+        return evaluated("a rule", lambda: _count(result, table))
+    except ViolationError:
+        for rule, bound in library.items():
+            try:
+                evaluated("it", partial(count_by, result.judged, [], [rule.flag]))
+            except ViolationError as error:
+                (result.rules if bound.severity == "error" else result.warning_rules).remove(rule)
+                result.breaches.append(
+                    Breach(bound, f"not evaluated, because {error}", bound.severity == "error", False)
+                )
+    return _count(result, table)
 
 
 def _check_size(result: Assessment, step: Step, request: Request, history: History) -> None:
@@ -123,7 +134,7 @@ def _check_size(result: Assessment, step: Step, request: Request, history: Histo
         result.count_errors.append("the full load has no rows; set `allow_empty: true` if the table may be empty")
     elif (
         history.pending
-        and not request.options.allow_shrink
+        and not (request.options.allow_shrink or result.is_waived)
         and held >= _FEWEST_GUARDED
         and held - result.rows > allowed_rows(table.max_shrink, held)
     ):
@@ -133,15 +144,10 @@ def _check_size(result: Assessment, step: Step, request: Request, history: Histo
         )
 
 
-def _check_table(
-    result: Assessment, step: Step, table: Table, work: Work, source_keys: Callable[[], "DataFrame | None"]
-) -> None:
+def _check_table(result: Assessment, table: Table, standing: Callable[[], "DataFrame"]) -> None:
     if not table.min_rows and not any(field.unique for field in table.fields):
         return
-    candidate = good_rows(result.judged, table, result.rules)
-    if not work.rebuild:
-        candidate = step.read("copper").where(f"NOT {rows_of(work.withdrawn)}").unionByName(candidate)
-    findings = table_rules.examine(candidate, table, source_keys())
+    findings = table_rules.examine(standing(), table)
     if findings.rows < table.min_rows:
         result.count_errors.append(
             f"the table would have {counted(findings.rows, 'row')}, and `min_rows` is {table.min_rows}"
@@ -154,27 +160,81 @@ def _check_table(
         result.rejected = count_by(result.judged, [], [is_rejected(result.rules)])[0][0]
 
 
-def assess(step: Step, request: Request, history: History, work: Work, key: HashKey | None) -> Assessment:
+def _identity(rule: BoundRule) -> str:
+    return digest([rule.over, rule.sql, rule.min, rule.max, rule.arguments, rule.nulls, rule.severity])
+
+
+def _check_measures(
+    result: Assessment,
+    table: Table,
+    history: History,
+    work: Work,
+    groups: Sequence[Group],
+    standing: Callable[[], "DataFrame"],
+) -> None:
+    if not (rules := [rule for rule in table.rules if rule.over != "row"]):
+        return
+    before = history.published.volumes if history.published else Volumes()
+    previous, counts = before.rows if history.pending else before.previous, dict[str, int]()
+    loaded = work.pieces_after(groups[-2].last_batch if groups[1:] else 0)
+    load = good_rows(result.judged, table, result.rules).where(rows_of(loaded))
+    # A table source's pieces are ranges of keys, which mean nothing to a rule.
+    files = None if table.reads_a_table else list(dict.fromkeys(work.live[at].name for at in loaded))
+    # As with a tolerance, a rebuild does not fail over what was accepted when the rows came.
+    is_settled = not history.pending and all(
+        now.rejected <= then.rejected for now, then in zip(result.groups, groups, strict=True)
+    )
+    for scope in dict.fromkeys(rule.over for rule in rules):
+        own = [rule for rule in rules if rule.over == scope]
+        rows = standing() if scope == "table" else load
+        count, breaches = measure(rows, own, previous.get(scope), files if scope == "file" else None)
+        counts |= {} if count is None else {scope: count}
+        result.breaches += [
+            replace(breach, blocks=False) if is_settled and _identity(breach.rule) in before.rules else breach
+            for breach in breaches
+        ]
+    result.volumes = Volumes(rows=counts, previous=previous, rules=tuple(map(_identity, rules)))
+
+
+def assess(
+    step: Step,
+    request: Request,
+    history: History,
+    work: Work,
+    key: HashKey | None,
+    decision: DecisionKind | None = None,
+) -> Assessment:
     table = request.table
     result = _judge_all(step, table, history, work, key)
+    result.is_waived = decision == "publish"
     if result.schema_errors:
         return result
+    result.judged, result.listing = look_up(step, request, history, work, result.judged, again=decision == "replay")
+    result.rules += result.listing.rules
     first, last = work.batches[0].number, work.batches[-1].number
     groups = [group for group in history.groups if group.last_batch >= first] if work.rebuild else []
     if not groups or groups[-1].last_batch < last:
         groups.append(Group(last_batch=last, rejected=0))
 
+    @cache
     def source_keys() -> "DataFrame | None":
         listing = key_listing(step, table)
         return Replay(step, table, history, key).listed_keys(listing) if listing and listing.rows else None
 
-    by_batch = _count(result)
-    _apply_tolerance(result, table, by_batch, groups)
-    if result.over_tolerance and table.reads_a_table and table.incremental and table.keys:
-        mended = _mended(result, table, work, source_keys())
-        result.mended = mended.total()
-        by_batch = {batch: (rows, rejected - mended[batch]) for batch, (rows, rejected) in by_batch.items()}
-        _apply_tolerance(result, table, by_batch, groups)
+    @cache
+    def standing() -> "DataFrame":
+        candidate = good_rows(result.judged, table, result.rules)
+        if not work.rebuild:
+            candidate = step.read("copper").where(f"NOT {rows_of(work.withdrawn)}").unionByName(candidate)
+        return table_rules.standing_rows(candidate, table, source_keys())
+
+    tally = _count_what_can_be(result, table)
+    result.groups, result.overspent = weigh(tally, groups)
+    if result.overspent and table.reads_a_table and table.incremental and table.keys:
+        tally = without_mended(tally, result.judged, table, work, source_keys())
+        result.mended = result.rejected - tally.rejected.total()
+        result.groups, result.overspent = weigh(tally, groups)
     _check_size(result, step, request, history)
-    _check_table(result, step, table, work, source_keys)
+    _check_measures(result, table, history, work, groups, standing)
+    _check_table(result, table, standing)
     return result

@@ -13,6 +13,7 @@ from pla_dagster.sources.tables.protocol import CursorKind
 
 ERASED = "erased"
 """The `_error` of a record that was erased or held out. It keeps its place in Bronze, and no value."""
+DISCARDED = "bronze:discarded"
 NOT_ERASED = f"NOT (_error <=> {quoting.text(ERASED)})"
 
 
@@ -68,6 +69,8 @@ class Batch(Stored):
     backfill: bool = False
     whole: bool = False
     """Whether it holds every row that the table then had."""
+    discarded: bool = False
+    """By an operator, later. It counts as loaded, and as holding nothing."""
 
 
 class PieceId(NamedTuple):
@@ -79,17 +82,23 @@ class PieceId(NamedTuple):
 
 
 def load_batches(record: Record) -> list[Batch]:
-    return [Batch(**commit.detail["batch"]) for commit in record.of("bronze") if "batch" in commit.detail]
+    discarded = {number for commit in record.of(DISCARDED) for number in commit.detail["batches"]}
+    landed = (commit.detail["batch"] for commit in record.of("bronze") if "batch" in commit.detail)
+    return [Batch(**{**batch, "discarded": batch["number"] in discarded}) for batch in landed]
 
 
 def since_snapshot(batches: Sequence[Batch]) -> Sequence[Batch]:
-    start = max((index for index, batch in enumerate(batches) if batch.snapshot), default=0)
+    start = max((index for index, batch in enumerate(batches) if batch.snapshot and not batch.discarded), default=0)
     return batches[start:]
+
+
+def live_batches(batches: Sequence[Batch]) -> list[Batch]:
+    return [batch for batch in since_snapshot(batches) if not batch.discarded]
 
 
 def live_pieces(batches: Sequence[Batch]) -> dict[PieceId, LandedPiece]:
     """In order of arrival, without those that a later snapshot or a later version of their file supersedes."""
-    batches = since_snapshot(batches)
+    batches = live_batches(batches)
     newest = {file.name: batch.number for batch in batches for file in batch.files}
     return {
         PieceId(batch.number, index): piece

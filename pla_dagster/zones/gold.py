@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from pla_dagster.contract.columns import default_gold_columns, visible_to_sql
 from pla_dagster.contract.hashes import UNKNOWN, Hashes
+from pla_dagster.contract.stated_classes import as_stated
 from pla_dagster.contract.table import Column, Table, TableRef
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import quoting
@@ -117,6 +118,7 @@ def run_gold(step: Step, request: Request) -> Report:
             own_hashes = hashes[table.gold_inputs[0]]
             columns = default_gold_columns(table, snapshot.columns(table.gold_inputs[0]))
             rows = _only(snapshot.rows(table.gold_inputs[0], step.engine), columns)
+        columns = as_stated(columns, table.gold_columns, own_hashes)
         step.define("gold", rows, {column.name: column.classification for column in columns})
         evaluated(f"Gold's SQL in {table.file}", lambda: step.overwrite("gold", rows))
     detail = {"key": key, "hashes": own_hashes}

@@ -121,6 +121,16 @@ def _stored(inputs: SilverInputs) -> "DataFrame | None":
     return inputs.replay.rows(rows).join(rows.select(*ARRIVAL, *_VALIDITY), list(ARRIVAL))
 
 
+def refresh_retired_history(inputs: SilverInputs) -> None:
+    """A history that is no longer kept up stays in the lake, so it must be protected as Silver is."""
+    step, written = inputs.step, inputs.step.record.written(HISTORY)
+    if written and written.data_hash != inputs.basis and (rows := _stored(inputs)) is not None:
+        step.define(HISTORY, rows, inputs.classifications)
+        step.overwrite(HISTORY, rows)
+        detail = {**written.detail, "key": inputs.copper.detail["key"]}
+        step.stage(HISTORY, "replace", data_hash=inputs.basis, detail=detail)
+
+
 def write_history(inputs: SilverInputs, versions: "DataFrame", due: "DataFrame | None") -> None:
     """After Silver's write. `versions` are the rows that it chose from, and `due` the deletes that it carried out."""
     step, table, at = inputs.step, inputs.table, _snapshot_time(inputs)

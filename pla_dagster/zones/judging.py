@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from pla_dagster.contract.datatypes import decimal_size, parse_value
+from pla_dagster.contract.normalising import normalised_sql
 from pla_dagster.contract.patterns import portable_pattern
-from pla_dagster.contract.table import Field, Table
+from pla_dagster.contract.table import BoundRule, Field, Table
 from pla_dagster.lake import quoting
 from pla_dagster.zones.casts.convert import Style, as_text, blank_as_null, convert
 from pla_dagster.zones.cells import TECHNICAL, Cell
 from pla_dagster.zones.flags import is_flagged
+from pla_dagster.zones.library_sql import rule_sql
 from pla_dagster.zones.projection import Projection
 from pla_dagster.zones.protection import HashKey, canonical
 
@@ -25,6 +27,8 @@ class Rule:
     """Names the field and the rule, never the row's value."""
     flag: str
     """The column of the judged rows that is true where the rule is broken."""
+    tolerance: str | None = None
+    """Its own. Otherwise its rows count against the contract's."""
 
 
 UNPARSED = Rule("schema", "the record cannot be parsed", "__unparsed")
@@ -35,6 +39,8 @@ def _rule_texts(field: Field) -> Iterator[tuple[str, str, str]]:
     places = f", or has over {size[1]} places" if size and not field.rounding else ""
     # A string can fail only where it is taken out of bytes or JSON, which is a matter of parsing.
     yield "cast", "schema" if field.type == "string" else "types", f"is not a valid {field.type}{places}"
+    if field.can_be_emptied:
+        yield "emptied", "values", "has nothing left once it is normalised"
     if not field.nullable:
         yield "null", "not_null", "is missing"
     if field.allowed_values:
@@ -53,6 +59,15 @@ def row_rules(table: Table) -> list[Rule]:
         for index, field in enumerate(table.fields)
         for kind, check, reason in _rule_texts(field)
     ]
+
+
+def library_rules(table: Table) -> dict[Rule, BoundRule]:
+    """Those over a row. One whose check is `rule_warnings` rejects nothing."""
+    return {
+        Rule(rule.check, f"breaks the rule {rule.name}", f"__rule{index}", rule.tolerance): rule
+        for index, rule in enumerate(table.rules)
+        if rule.over == "row"
+    }
 
 
 def _breaches(field: Field, value: str, failed: str) -> dict[str, str]:
@@ -77,18 +92,31 @@ def _breaches(field: Field, value: str, failed: str) -> dict[str, str]:
 def _is_compared(field: Field) -> bool:
     """Such text is stored as it was checked, without outer blanks. Free text stays as it came."""
     is_ruled = field.allowed_values is not None or field.pattern is not None
+    is_ruled = is_ruled or bool(field.lookups or field.normalise or field.has_rules)
     return field.type == "string" and (is_ruled or field.primary_key or field.unique or field.classification == "pii")
 
 
+def clear_column(index: int) -> str:
+    """A field's value before it is protected. It is never written."""
+    return f"__clear{index}"
+
+
 def _judge_field(
-    projection: Projection, index: int, field: Field, cell: Cell, style: Style, key: HashKey | None
+    projection: Projection, index: int, field: Field, cell: Cell, style: Style, key: HashKey | None, *, is_read: bool
 ) -> Iterator[str]:
+    """`is_read` says that a rule or a list needs the value in the clear."""
     cast = convert(
         projection, cell.value, cell.type, field.type, replace(style, is_typed=cell.is_typed), field.rounding
     )
-    value = projection.let(blank_as_null(cast.value) if _is_compared(field) else cast.value)
+    written = projection.let(blank_as_null(cast.value) if _is_compared(field) else cast.value)
+    value = projection.let(normalised_sql(written, field.normalise))
     failed = quoting.any_of(filter(None, [cast.failed, cell.is_broken]))
     breaches = _breaches(field, value, failed)
+    if field.can_be_emptied:
+        breaches["emptied"] = f"{written} IS NOT NULL AND {value} IS NULL"
+        breaches["null"] += f" AND {written} IS NULL"
+    if is_read:
+        yield f"{value} AS {clear_column(index)}"
     for kind, _, _ in _rule_texts(field):
         yield f"coalesce(_error IS NULL AND ({breaches[kind]}), false) AS __{kind}{index}"
     if field.classification == "restricted":
@@ -102,15 +130,38 @@ def _judge_field(
     yield f"{shown} AS __shown{index}"
 
 
+def _with_library_flags(judged: "DataFrame", table: Table) -> "DataFrame":
+    """For the time of the rules, each field that they read is in the clear under its own name."""
+    rules, position = library_rules(table), {field.name: index for index, field in enumerate(table.fields)}
+    read = {name: position[name] for rule in rules.values() for name in rule.reads}
+    aside = {name: f"__stored{read[name]}" if name in read else name for name in judged.columns}
+    flags = []
+    for rule, bound in rules.items():
+        # A value that could not be cast is rejected for that, and a delete may carry nothing but its key.
+        excused = quoting.any_of(["_error IS NOT NULL", "__deletes", *(f"__cast{read[name]}" for name in bound.reads)])
+        holds = f"coalesce({rule_sql(bound, bound.sql)}, {str(bound.nulls == 'pass').lower()})"
+        flags.append(f"CASE WHEN {excused} THEN false ELSE NOT {holds} END AS {rule.flag}")
+    exposed = judged.selectExpr(
+        *(f"{quoting.name(name)} AS {quoting.name(other)}" for name, other in aside.items()),
+        *(f"{clear_column(index)} AS {quoting.name(name)}" for name, index in read.items()),
+        f"{is_flagged(table)} AS __deletes",
+    )
+    return exposed.selectExpr(
+        *(f"{quoting.name(other)} AS {quoting.name(name)}" for name, other in aside.items()), *flags
+    )
+
+
 def judge(
     rows: "DataFrame", cells: Sequence[Cell], styles: Sequence[Style], table: Table, key: HashKey | None
 ) -> "DataFrame":
     """Copper's columns, the text that quarantine shows for each, and a flag for each rule."""
-    projection = Projection()
+    projection, rules = Projection(), library_rules(table).values()
     selected = [*TECHNICAL, "_error", f"_error IS NOT NULL AS {UNPARSED.flag}"]
     for index, (field, cell, style) in enumerate(zip(table.fields, cells, styles, strict=True)):
-        selected += _judge_field(projection, index, field, cell, style, key)
+        is_read = bool(field.lookups) or any(field.name in rule.reads for rule in rules)
+        selected += _judge_field(projection, index, field, cell, style, key, is_read=is_read)
     judged = projection.apply(rows).selectExpr(*selected)
+    judged = _with_library_flags(judged, table) if rules else judged
     # A delete may carry nothing but its key.
     excused = {f"__null{n}" for n, field in enumerate(table.fields) if not field.nullable and not field.primary_key}
     if not excused or (flagged := is_flagged(table)) == "false":

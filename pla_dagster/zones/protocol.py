@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pla_dagster.contract.settings import Settings
-from pla_dagster.contract.table import Column, Table, TableRef, Zone
+from pla_dagster.contract.table import LIST_KINDS, Column, ListKind, Table, TableRef, Zone
 
 Outcome = Literal["written", "unchanged", "skipped", "failed"]
 
@@ -31,7 +31,7 @@ class Request:
     settings: Settings
     table: Table
     related: Mapping[str, Table] = field(default_factory=dict)
-    """The valid contracts whose tables this one's Gold reads."""
+    """The valid contracts whose tables this one's Gold reads, or its fields are checked against."""
     options: LoadOptions = LoadOptions()
     bigquery_client: Callable[[str], Any] | None = None
     """A module's function from a project to its client. None takes the library's default."""
@@ -92,6 +92,17 @@ class CheckSpec:
     blocking: bool = True
 
 
+def _list_check(table: Table, kind: ListKind) -> CheckSpec | None:
+    pairs = [f"{field.name} in {lookup}" for field in table.fields for lookup in field.lookups if lookup.kind == kind]
+    return CheckSpec(kind, f"Values are in their list; null passes: {', '.join(pairs)}.") if pairs else None
+
+
+def _library_check(table: Table, name: str, claim: str) -> CheckSpec | None:
+    ends = {"pass": "passes", "fail": "fails"}
+    rules = [f"{rule.name}, over a {rule.over} (null {ends[rule.nulls]})" for rule in table.rules if rule.check == name]
+    return CheckSpec(name, f"{claim}: {'; '.join(rules)}.", blocking=name == "rules") if rules else None
+
+
 def declared_checks(table: Table, zone: Zone) -> tuple[CheckSpec, ...]:
     """One check per family of rules, and only the families that can fail for this contract."""
 
@@ -111,7 +122,7 @@ def declared_checks(table: Table, zone: Zone) -> tuple[CheckSpec, ...]:
         return ()
     typed = ", ".join(f.name for f in table.fields if f.type != "string")
     required = ", ".join(f.name for f in table.fields if not f.nullable)
-    bounded, unique = names("allowed_values", "min", "max", "pattern"), names("unique")
+    bounded, unique = names("allowed_values", "min", "max", "pattern", "can_be_emptied"), names("unique")
     counts = [f"The table has at least {table.min_rows} rows."] if table.min_rows else []
     if not table.incremental and not table.allow_empty:
         counts.append(f"A full load neither empties the table nor shrinks it by over {table.max_shrink}.")
@@ -122,6 +133,9 @@ def declared_checks(table: Table, zone: Zone) -> tuple[CheckSpec, ...]:
         CheckSpec("values", f"Allowed values, ranges and patterns hold; null passes: {bounded}.") if bounded else None,
         CheckSpec("unique", f"No two current rows share a value; nulls pass: {unique}.") if unique else None,
         CheckSpec("row_count", " ".join(counts)) if counts else None,
-        CheckSpec("drift", "The source has exactly the declared columns. Others stay in Bronze.", blocking=False),
+        *(_list_check(table, kind) for kind in LIST_KINDS),
+        _library_check(table, "rules", "These hold"),
+        _library_check(table, "rule_warnings", "These hold, or the run warns"),
+        CheckSpec("drift", "The source has exactly the declared columns. Others stay in Bronze.", table.fails_on_drift),
     )
     return tuple(spec for spec in specs if spec)

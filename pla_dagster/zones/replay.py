@@ -33,6 +33,7 @@ class Replay:
         """A value that today's contract cannot find or cast is null, and a broken rule rejects nothing."""
         every = {PieceId(batch.number, n): piece for batch in batches for n, piece in enumerate(batch.pieces)}
         pieces, raw = sorted(wanted), self._step.read(target)
+        table = replace(table, rules=())
         layouts = match_fields(table.fields, batches, every, pieces).layouts
         readings = settle_readings(raw, layouts, every, known_spellings(table, self._history, pieces))
         return good_rows(judged_rows(raw, table, readings, self._key), table, [UNPARSED])

@@ -17,7 +17,7 @@ from pla_dagster.zones.deletes import trail
 from pla_dagster.zones.deletes.detection import SourceKeys, detect, prepare_trail, source_keys
 from pla_dagster.zones.deletes.tombstones import covered, same_key, uncovered
 from pla_dagster.zones.deletes.trail import IN_FORCE, TRAIL
-from pla_dagster.zones.history import HISTORY, write_history
+from pla_dagster.zones.history import HISTORY, refresh_retired_history, write_history
 from pla_dagster.zones.projection import count_by
 from pla_dagster.zones.protocol import Accounting, Outcome, Report, Request
 from pla_dagster.zones.reports import report
@@ -138,6 +138,8 @@ def _write(inputs: SilverInputs, flagged: int) -> tuple[Commit, Accounting, int]
         step.overwrite("silver", rows)
     if table.history:
         write_history(inputs, versions, due)
+    else:
+        refresh_retired_history(inputs)
     carried_out = 0
     if due is not None:
         carried_out = trail.move(step, "_status = 'approved'", "removed", "_removed_at")
@@ -187,7 +189,7 @@ def _outranked(inputs: SilverInputs) -> tuple[str, ...]:
 
 def _update(inputs: SilverInputs, flagged: int) -> Report:
     step, table = inputs.step, inputs.table
-    if table.keys and (table.deletes or step.record.current(TRAIL)):
+    if table.deletes or step.record.current(TRAIL):
         prepare_trail(inputs)
     source = source_keys(inputs) if table.reconciles else None
     detect(inputs, source, has_flagged=flagged > 0)

@@ -10,7 +10,7 @@ from pla_dagster.contract.table import Table, digest
 from pla_dagster.lake.failures import guarded
 from pla_dagster.lake.layout import STORED_ZONES, open_lake
 from pla_dagster.zones import silver
-from pla_dagster.zones.batches import Batch
+from pla_dagster.zones.batches import Batch, live_batches
 from pla_dagster.zones.cursors import shown_cursor
 from pla_dagster.zones.deletes import trail
 from pla_dagster.zones.gold import unseen_pins
@@ -41,9 +41,9 @@ def _status(settings: Settings, table: Table) -> Status:
     snapshot = Snapshot(open_lake(settings.lake), {})
     record = snapshot.record(table.name)
     history = History.of(record)
-    last = history.verdicts[-1].ledger if history.verdicts else None
+    last = standing.ledger if (standing := history.standing) else None
     has_work = {
-        "copper": bool(history.batches) and (bool(history.pending) or history.needs_rebuild(table)),
+        "copper": bool(live_batches(history.batches)) and (bool(history.pending) or history.needs_rebuild(table)),
         "silver": silver.is_behind(record, table),
         "gold": unseen_pins(snapshot, table) is not None,
     }

@@ -1,18 +1,19 @@
-"""Runs one zone of one contract. The only entry that Dagster, or a job on a cluster, needs."""
+"""Runs one zone of one contract. The only entry that a job on a cluster needs."""
 
 import time
 from dataclasses import replace
 
-from pla_dagster.contract.table import Table, TableRef, Zone
+from pla_dagster.contract.table import TableRef, Zone
 from pla_dagster.errors import ViolationError
 from pla_dagster.lake import purging
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import guarded
-from pla_dagster.lake.layout import open_lake
+from pla_dagster.lake.layout import Lake, open_lake
 from pla_dagster.lake.record import Record
-from pla_dagster.lake.step import Step, open_step
+from pla_dagster.lake.step import open_step
 from pla_dagster.zones.bronze import run_bronze
 from pla_dagster.zones.copper import run_copper
+from pla_dagster.zones.dependants import inputs_of
 from pla_dagster.zones.destinations import deliver
 from pla_dagster.zones.erasure.removal import finish_erasure
 from pla_dagster.zones.gold import run_gold
@@ -23,15 +24,16 @@ from pla_dagster.zones.silver import run_silver
 _ZONES = {"bronze": run_bronze, "copper": run_copper, "silver": run_silver, "gold": run_gold}
 
 
-def _has_purged_input(step: Step, table: Table, zone: Zone) -> bool:
+def has_purged_input(lake: Lake, name: str, record: Record, zone: Zone) -> bool:
     """What had to leave an input's old versions must leave this table's too, once it is built from the new one."""
-    if zone not in ("silver", "gold") or step.record.current(zone) is None:
+    if zone not in ("silver", "gold") or record.current(zone) is None:
         return False
-    own = step.record.purged(zone) or step.record.of(zone)[0]
-    inputs = table.gold_inputs if zone == "gold" else [TableRef("copper", table.name)]
-    records = {
-        name: step.record if name == step.name else Record(step.lake, name) for name in {r.stored.name for r in inputs}
-    }
+    own = record.purged(zone) or record.of(zone)[0]
+    # Its old versions may come from tables that the contract no longer names.
+    writes = [commit for commit in record.of(zone) if commit.inputs]
+    kept = [commit for commit in writes if commit.seq < own.seq][-1:] + [c for c in writes if c.seq >= own.seq]
+    inputs = {ref for commit in kept for ref in inputs_of(commit)}
+    records = {each: record if each == name else Record(lake, each) for each in {ref.stored.name for ref in inputs}}
     purges = (records[ref.stored.name].purged(ref.target.zone) for ref in inputs)
     return any(purge and purge.committed_at > own.committed_at for purge in purges)
 
@@ -42,7 +44,7 @@ def _run(zone: Zone, request: Request, engine: Engine) -> Report:
         return Report(TableRef(zone, table.name), "skipped", f"no source in {request.settings.env}")
     with open_step(open_lake(request.settings.lake, create=True), table.name, engine) as step:
         finish_erasure(step, request)
-        inherits_purge = _has_purged_input(step, table, zone)
+        inherits_purge = has_purged_input(step.lake, step.name, step.record, zone)
         try:
             result = guarded(lambda: _ZONES[zone](step, request))
         except ViolationError as error:

@@ -119,9 +119,11 @@ class _TableLoad:
             self._seen["rows"] = fingerprint
         landing = self._landing("bronze", self._reader.pieces(self._headers, window), len(self._batches) + 1)
         rows: DataFrame = landing.rows(self._holds)
-        if column and earlier:
+        # A backfill is how discarded rows are read again. A lookback must not bring them back.
+        known = [each for each in earlier if not (is_backfill and each.discarded)]
+        if column and known:
             keys = [self._header[key.name] for key in table.keys]
-            rows = without_repeats(self._step, rows, landing.pieces[0], earlier, keys, window)
+            rows = without_repeats(self._step, rows, landing.pieces[0], known, keys, window)
         facts = {"data_hash": self._hash, "backfill": is_backfill, "whole": window is None and not earlier}
         batch = landing.write(rows).model_copy(update=facts)
         if earlier and not batch.rows:

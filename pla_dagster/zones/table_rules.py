@@ -1,4 +1,4 @@
-"""Rules over the table's current rows as they would be after this verdict. No tolerance softens them."""
+"""Rules over the current rows as this verdict would leave them. The contract's tolerance does not soften them."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -24,13 +24,17 @@ class TableFindings:
     """Those rows' places in Bronze, with a flag for each rule."""
 
 
-def examine(candidate: "DataFrame", table: Table, source_keys: "DataFrame | None") -> TableFindings:
+def standing_rows(candidate: "DataFrame", table: Table, source_keys: "DataFrame | None") -> "DataFrame":
     """A key that the source has deleted holds no value any more, though Silver has yet to hear of it."""
 
     def undeleted(shaped: "DataFrame") -> "DataFrame":
         winners = newest(shaped, table).where("NOT __flagged")
         return winners if source_keys is None else on_key(winners, source_keys, table, "left_semi")
 
+    return current_rows(candidate, table, undeleted)
+
+
+def examine(standing: "DataFrame", table: Table) -> TableFindings:
     unique = {
         Rule("unique", f"{field.name} is not unique", f"__unique{index}"): quoting.name(field.name)
         for index, field in enumerate(table.fields)
@@ -40,7 +44,7 @@ def examine(candidate: "DataFrame", table: Table, source_keys: "DataFrame | None
         f"{column} IS NOT NULL AND count(*) OVER (PARTITION BY {column}) > 1 AS {rule.flag}"
         for rule, column in unique.items()
     ]
-    marked = current_rows(candidate, table, undeleted).selectExpr(*ARRIVAL, *flags)
+    marked = standing.selectExpr(*ARRIVAL, *flags)
     repeating = quoting.any_of(rule.flag for rule in unique)
     rows, repeating_rows, *counts = count_by(marked, [], ["true", repeating, *(rule.flag for rule in unique)])[0]
     return TableFindings(rows, repeating_rows, dict(zip(unique, counts, strict=True)), marked.where(repeating))

@@ -1,15 +1,29 @@
 """Copper's verdicts as the commit record keeps them, and the work that they leave."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
+
+from pydantic import Field
 
 from pla_dagster.contract.table import Table
 from pla_dagster.lake.ledger import VERDICT
 from pla_dagster.lake.record import Record
-from pla_dagster.zones.batches import Batch, LandedPiece, PieceId, Stored, live_pieces, load_batches, since_snapshot
+from pla_dagster.zones.batches import Batch, LandedPiece, PieceId, Stored, live_batches, live_pieces, load_batches
+from pla_dagster.zones.protection import HashKey
 from pla_dagster.zones.protocol import Accounting, CheckResult
+
+UNLISTED = "unlisted"
+"""The table of the places in Bronze whose value was not in its list when it was judged."""
+DecisionKind = Literal["publish", "discard", "replay"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    kind: DecisionKind
+    by: str
+    reason: str | None
 
 
 class LedgerRow(Stored):
@@ -31,6 +45,10 @@ class LedgerRow(Stored):
     copper_version: int | None
     quarantine_version: int | None
     data_hash: str
+    list_versions: str | None = None
+    decision: DecisionKind | None = None
+    decided_by: str | None = None
+    decision_reason: str | None = None
 
     @property
     def accounting(self) -> Accounting:
@@ -51,6 +69,14 @@ class Group(Stored):
     rejected: int
 
 
+class Volumes(Stored):
+    """What the rules over many rows saw, by scope, and which rules those were."""
+
+    rows: dict[str, int] = Field(default_factory=dict)
+    previous: dict[str, int] = Field(default_factory=dict)
+    rules: tuple[str, ...] = ()
+
+
 class Verdict(Stored):
     ledger: LedgerRow
     rebuild: bool
@@ -60,6 +86,9 @@ class Verdict(Stored):
     groups: tuple[Group, ...]
     settled: dict[str, str]
     inherited: dict[str, dict[str, str]]
+    lookups: tuple[str, ...] = ()
+    """The checks against a list whose misses are in the table `unlisted`."""
+    volumes: Volumes = Volumes()
 
     @property
     def passed(self) -> bool:
@@ -75,7 +104,18 @@ class History:
     @classmethod
     def of(cls, record: Record) -> "History":
         verdicts = [Verdict(**commit.detail) for commit in record.of(VERDICT)]
-        return cls(load_batches(record), verdicts, all(record.current(zone) for zone in ("copper", "quarantine")))
+        needed = ("copper", "quarantine", *[UNLISTED] * bool(record.of(UNLISTED)))
+        return cls(load_batches(record), verdicts, all(record.current(target) for target in needed))
+
+    def through(self, last_batch: int) -> "History":
+        """As if no later batch had come."""
+        return replace(self, batches=self.batches[:last_batch])
+
+    @property
+    def standing(self) -> Verdict | None:
+        """The last verdict, unless its batches have been discarded."""
+        last = self.verdicts[-1] if self.verdicts else None
+        return self.published if last and last.ledger.decision == "discard" else last
 
     @property
     def passed(self) -> list[Verdict]:
@@ -97,7 +137,7 @@ class History:
     @property
     def pending(self) -> list[Batch]:
         through = self.published_through
-        return [batch for batch in since_snapshot(self.batches) if batch.number > through]
+        return [batch for batch in live_batches(self.batches) if batch.number > through]
 
     @property
     def groups(self) -> list[Group]:
@@ -127,11 +167,15 @@ class Work:
     withdrawn: Sequence[PieceId]
     """Published pieces whose file has been replaced."""
 
+    def pieces_after(self, batch: int) -> list[PieceId]:
+        return [at for at in self.judged if at.batch > batch]
 
-def find_work(history: History, table: Table, key_fingerprint: str | None, *, rebuild: bool) -> Work | None:
+
+def find_work(history: History, table: Table, key: HashKey | None, *, rebuild: bool) -> Work | None:
+    key_fingerprint = key.fingerprint if key else None
     live, published = live_pieces(history.batches), history.published
     if rebuild or history.needs_rebuild(table) or (published and published.key_fingerprint != key_fingerprint):
-        return Work(True, since_snapshot(history.batches), live, list(live), [])
+        return Work(True, live_batches(history.batches), live, list(live), [])
     if not history.pending:
         return None
     through = history.published_through

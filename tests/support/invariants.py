@@ -8,6 +8,7 @@ from pla_dagster.errors import InvalidError
 from pla_dagster.lake import delta
 from pla_dagster.zones.batches import ERASED, live_pieces
 from pla_dagster.zones.deletes.trail import IN_FORCE
+from pla_dagster.zones.overwriting import OVERWRITTEN
 from pla_dagster.zones.status import table_status
 from pla_dagster.zones.verdicts import History
 
@@ -50,7 +51,9 @@ def _check_ledger(project, name, history):
 def _check_every_row_is_accounted_for(project, table, history):
     live = live_pieces(history.batches)
     landed = project.records(f"bronze.{table.name}")
-    assert len(landed) == sum(batch.rows for batch in history.batches)
+    overwritten = project.record(table.name).noted(OVERWRITTEN)
+    kept = history.batches[overwritten.detail["before"] - 1 :] if overwritten else history.batches
+    assert len(landed) == sum(batch.rows for batch in kept)
     bronze = [place for place in _places(r for r in landed if r["_error"] != ERASED) if place[:2] in live]
     copper, silver = project.records(f"copper.{table.name}"), project.records(f"silver.{table.name}")
     assert len(set(bronze)) == len(bronze)
@@ -80,12 +83,16 @@ def _check_history(project, table):
 
 
 def _check_rerun_and_rebuild(project, name):
-    before = len(project.record(name).commits)
+    def writes():
+        # A contract whose description has changed is recorded, and that is no write.
+        return [commit for commit in project.record(name).commits if commit.target != "contract"]
+
+    before = writes()
     assert {project.step(name, zone).outcome for zone in ("copper", "silver")} == {"unchanged"}
-    assert len(project.record(name).commits) == before
+    assert writes() == before
     # On Spark this would double the time of every test; test_engines.py rebuilds there.
     if project.engine == "embedded":
-        tables = [f"silver.{name}", *[f"silver.{name}__history"] * project.load().tables[name].history]
+        tables = [f"silver.{name}", *[f"silver.{name}__history"] * project.in_force().tables[name].history]
         before = [sorted(map(repr, project.records(table))) for table in tables]
         for zone in ("copper", "quarantine", "silver"):
             shutil.rmtree(project.lake / zone / name)
@@ -99,7 +106,7 @@ def check_invariants(project):
     assert [f for f in files_holding(project.lake, CANARY) if not f.startswith(("bronze/", "exports/bronze/"))] == []
     assert CANARY not in repr(project.reports)
     try:
-        tables = project.load().tables
+        tables = project.in_force().tables
     except InvalidError:
         return
     for name, table in tables.items():
@@ -107,7 +114,11 @@ def check_invariants(project):
         if not history.verdicts:
             continue
         _check_ledger(project, name, history)
-        if table.source and not {"copper", "silver"} & set(table_status(project.settings, table).behind):
+        if (
+            history.published
+            and table.source
+            and not {"copper", "silver"} & set(table_status(project.settings, table).behind)
+        ):
             _check_every_row_is_accounted_for(project, table, history)
             if table.history:
                 _check_history(project, table)

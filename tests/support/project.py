@@ -81,21 +81,33 @@ class ProjectFolder:
     def load(self, *names):
         return load_project(self.settings, names)
 
+    def in_force(self):
+        from pla_dagster.zones.in_force import in_force
+
+        return in_force(self.load())
+
+    def catalog(self, **entries):
+        return self.write("contracts/catalog.yaml", yaml.safe_dump({"fields": entries}, sort_keys=False))
+
+    def library(self, **rules):
+        return self.write("contracts/rules.yaml", yaml.safe_dump({"rules": rules}, sort_keys=False))
+
+    def platform(self, **keys):
+        return self.write("contracts/platform.yaml", yaml.safe_dump(keys, sort_keys=False))
+
     def problems(self):
         return [str(problem) for problem in self.load().problems]
 
     def step(self, name, zone, **options):
         from pla_dagster.lake.engine import Engine
         from pla_dagster.orchestration.bigquery import bigquery_client
-        from pla_dagster.zones.protocol import LoadOptions, Request
-        from pla_dagster.zones.steps import run_step
+        from pla_dagster.zones.chain import run_zone
+        from pla_dagster.zones.protocol import LoadOptions
 
         project = self.load()
         assert name in project.tables, self.problems()
-        request = Request(
-            project.settings, project.tables[name], project.tables, LoadOptions(**options), bigquery_client
-        )
-        self.reports.append(run_step(zone, request, Engine(project.settings)))
+        engine = Engine(project.settings)
+        self.reports.append(run_zone(project, name, zone, LoadOptions(**options), engine, bigquery_client))
         return self.reports[-1]
 
     def run(self, name, through="gold", **options):
@@ -120,7 +132,7 @@ class ProjectFolder:
 
     def run_all(self):
         tables = self.load().tables
-        graph = {name: {ref.stored.name for ref in table.gold_inputs} - {name} for name, table in tables.items()}
+        graph = {name: table.needs for name, table in tables.items()}
         return {name: self.passes(name) for name in TopologicalSorter(graph).static_order()}
 
     def sql(self, query):
@@ -128,7 +140,7 @@ class ProjectFolder:
         from pla_dagster.lake.engine import Engine
         from pla_dagster.zones.query import run_query
 
-        result = run_query(self.settings, self.load().tables, query, Engine(self.settings))
+        result = run_query(self.settings, self.in_force().tables, query, Engine(self.settings))
         return list(zip(*(column.to_pylist() for column in result.columns), strict=True))
 
     def record(self, name):
@@ -178,6 +190,16 @@ class ProjectFolder:
         from pla_dagster.zones.deletes.operations import decide
 
         return decide(self.settings, self.load().tables[name], ids, status, "ana")
+
+    def get_past(self, name, action, *batches, every=False):
+        """An operator's `publish`, `replay` or `discard`, without the run that follows it."""
+        from pla_dagster.lake.engine import Engine
+        from pla_dagster.zones import quarantine
+        from pla_dagster.zones.chain import request_for
+
+        chosen = {"numbers": batches, "every": every} if action == "discard" else {}
+        request = request_for(self.load(), name)
+        return getattr(quarantine, action)(request, Engine(self.settings), "ana", "agreed with billing", **chosen)
 
     def erase(self, name, *keys, action="erase"):
         """By table, the lines of the receipt."""

@@ -21,4 +21,4 @@ ingestion:
       - {field: code, type: string, primary_key: true, classification: public}
       - {field: name, type: string, nullable: false, unique: true, classification: public}
       - {field: region, type: string, nullable: false, classification: public}
-      - {field: recognition_policy, type: string, nullable: false, allowed_values: [ASC606, IFRS15]}
+      - {field: recognition_policy, nullable: false}

@@ -17,7 +17,7 @@ ingestion:
   copper:
     version: 1.0.0
     schema:
-      - {field: currency, type: string, primary_key: true, pattern: "[A-Z]{3}"}
+      - {field: currency, primary_key: true}
       - {field: month, type: date, primary_key: true, description: The month's first day.}
       - field: usd_rate
         description: US dollars for one unit of the currency.

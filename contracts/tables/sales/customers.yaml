@@ -18,7 +18,7 @@ ingestion:
     version: 1.0.0
     schema:
       - {field: customer_id, type: int, primary_key: true}
-      - {field: email, type: string, nullable: false, unique: true, classification: pii}
+      - {field: email, catalog: customer_email, nullable: false, unique: true}
       - {field: segment, type: string, nullable: false, allowed_values: [standard, key_account]}
       - {field: changed_at, type: timestamp, nullable: false}
       - {field: operation, type: string, nullable: false, allowed_values: [I, U, D]}

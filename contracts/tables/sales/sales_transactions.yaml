@@ -37,6 +37,7 @@ ingestion:
         sale.currency,
         money.name as currency_name,
         count(*) as transactions,
+        count(distinct sale.customer_email) as customers,
         sum(sale.amount) as revenue,
         cast(sum(sale.amount * rate.usd_rate) as decimal(18,2)) as revenue_usd
       from silver.sales_transactions as sale
@@ -44,3 +45,5 @@ ingestion:
       left join silver.currencies as money on money.code = sale.currency
       left join silver.exchange_rates as rate on rate.currency = sale.currency and rate.month = sale.month
       group by sale.month, unit.region, sale.business_unit, sale.recognition_policy, sale.currency, money.name
+    columns:
+      customers: {classification: internal, reason: A count tells nothing of any one customer.}

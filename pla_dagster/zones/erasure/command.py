@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from pla_dagster.contract.columns import ARRIVAL
@@ -26,7 +27,10 @@ from pla_dagster.zones.steps import run_step
 
 def _renewed(hold: Hold, held: Sequence[Hold]) -> Hold:
     """A subject that is held already keeps its hold, and the keys of the rows that are gone."""
-    first = next((each for each in held if each.subjects[0] == hold.subjects[0]), None)
+    first = next(
+        (each for each in held if (each.subjects[0], each.normalisations) == (hold.subjects[0], hold.normalisations)),
+        None,
+    )
     if first is None:
         return hold
     added = {
@@ -106,15 +110,26 @@ def erase(project: Project, table: Table, written: Sequence[str], by: str, engin
     return list(receipt(project, lake, table, values, rows, golds))
 
 
+def _as_of(table: Table, hold: Hold) -> Table:
+    return replace(table, fields=tuple(replace(f, normalise=hold.normalisations.get(f.name, ())) for f in table.fields))
+
+
 def lift(project: Project, table: Table, written: Sequence[str], by: str, engine: Engine) -> None:
-    values, request = parse_subject(table, written), Request(project.settings, table)
+    parse_subject(table, written)
+    request = Request(project.settings, table)
     with open_step(open_lake(project.settings.lake, create=True), table.name, engine) as step:
         finish_erasure(step, request)
-        subject = subject_of(Holds.of(step, request).secret, values)
-        hold = next((hold for hold in holds_in(step.record) if hold.subjects[0] == subject), None)
-        if hold is None:
+        secret = Holds.of(step, request).secret
+        # A hold knows its subject as `normalise` spelt it at the time.
+        found = [
+            hold
+            for hold in holds_in(step.record)
+            if hold.subjects[0] == subject_of(secret, parse_subject(_as_of(table, hold), written))
+        ]
+        if not found:
             raise InvalidError(
                 f"that subject is not held out of {table.name}; `pla erase {table.name}` lists the holds"
             )
-        step.stage(LIFTED, "note", detail={"number": hold.number, "by": by})
+        for hold in found:
+            step.stage(LIFTED, "note", detail={"number": hold.number, "by": by})
         step.commit()

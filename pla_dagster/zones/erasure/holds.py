@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+import pydantic
+
+from pla_dagster.contract.scalars import Normalisation
 from pla_dagster.contract.table import Field, Table
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake.record import Record
@@ -30,6 +33,10 @@ class Hold(Stored):
     source_names: dict[str, str]
     """By field, so that the hold outlasts a field's being renamed or dropped from the contract."""
     types: dict[str, str]
+    normalisations: dict[str, tuple[Normalisation, ...]] = pydantic.Field(default_factory=dict)
+
+    def label(self, name: str) -> str:
+        return " ".join([name, *self.normalisations.get(name, ())])
 
 
 def holds_in(record: Record) -> list[Hold]:
@@ -106,13 +113,22 @@ class Holds:
         source_name = hold.source_names[name]
         now = next((f for f in self.table.fields if f.name == name or f.source_name == source_name), None)
         names = (now.source_name, *now.former_names) if now else ()
-        return Field(name, source_name, hold.types[name], former_names=names)
+        return Field(
+            name, source_name, hold.types[name], former_names=names, normalise=hold.normalisations.get(name, ())
+        )
 
     def matcher(self, piece: LandedPiece) -> Matcher | None:
         if not self.holds:
             return None
-        places = {name: self.place(self._field(hold, name), piece) for hold in self.holds for name in hold.types}
+        # Holds from before and after a change of `normalise` each need the field in their own spelling.
+        places = {
+            hold.label(name): self.place(self._field(hold, name), piece) for hold in self.holds for name in hold.types
+        }
         declared = {origin.column for each in self.table.fields if (origin := _origin(each, piece))}
         undeclared = tuple(column.column for column in piece.columns if column.column not in declared)
-        subjects = [subject for hold in self.holds for subject in hold.subjects]
+        subjects = [
+            each.model_copy(update={"fields": tuple(map(hold.label, each.fields))})
+            for hold in self.holds
+            for each in hold.subjects
+        ]
         return Matcher(self.secret, subjects, places, undeclared if piece.unread is None else ())

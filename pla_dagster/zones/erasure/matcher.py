@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from pla_dagster.contract.table import BRONZE_LOAD_DATE, Field
 from pla_dagster.zones import json_values
 from pla_dagster.zones.batches import ERASED, Stored
-from pla_dagster.zones.erasure.values import normalised_column
+from pla_dagster.zones.erasure.values import normalised, normalised_column
 from pla_dagster.zones.matching import Origin
 
 KEPT = ("_batch", "_piece", "_position", "_file", "_loaded_at", BRONZE_LOAD_DATE)
@@ -26,6 +26,7 @@ _NOT_KEPT = "the record cannot be parsed, and its text was not kept, since it ma
 # A value inside other text starts and ends where no word, number or address goes on.
 _START = re.compile(r"(?<![\w.@-])(?=\S)")
 _GOES_ON = re.compile(r"[\w@-]|\.\w")
+_CELL, _WORD = re.compile(r'[^,;|\t\r\n"]+'), re.compile(r"""[^\s,;|"':=<>()]+""")
 _ESCAPE = re.compile(r"\\u([0-9A-Fa-f]{4})|\\(.)")
 
 
@@ -102,6 +103,10 @@ class Matcher:
     def _mentions(self, raw: str) -> bool:
         lengths = {length for subject in self.subjects for length in subject.lengths}
         found = {keyed_hash(self.secret, part) for length in lengths for part in _inside(raw, length)}
+        for declared in (place.declared for place in self.places.values() if place.declared.normalise):
+            # Its length in the record is unknown, so each cell and each word is tried.
+            parts = {*_CELL.findall(raw), *_WORD.findall(raw)}
+            found |= {keyed_hash(self.secret, value) for part in parts if (value := normalised(part, declared))}
         return any(found.issuperset(subject.digests) for subject in self.subjects if subject.lengths)
 
     def _unreadable(self, rows: pa.RecordBatch) -> Iterator[tuple[int, str]]:

@@ -3,7 +3,7 @@
 import hmac
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from urllib.parse import unquote
 
@@ -62,7 +62,9 @@ class Scanner:
             present = [names[name.lower()] for name in candidates if name.lower() in names]
             holding += present
             forms = pa.array(self._forms[field], pa.string())
-            hits = (pc.is_in(normalised_column(rows.column(name), self._fields[field]), forms) for name in present)
+            # A hash must not be normalised.
+            spellings = {self._fields[field], replace(self._fields[field], normalise=())}
+            hits = (pc.is_in(normalised_column(rows.column(n), each), forms) for n in present for each in spellings)
             found = pc.and_(found, reduce(pc.or_, hits, pa.repeat(False, rows.num_rows)))
         if holding and found.true_count:
             return holding[0]

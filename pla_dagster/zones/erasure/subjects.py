@@ -101,6 +101,7 @@ def new_hold(step: Step, known: Holds, values: Mapping[str, str], by: str) -> Ho
         subjects=(subject_of(known.secret, values),),
         source_names={field.name: field.source_name for field in fields},
         types={field.name: field.type for field in fields},
+        normalisations={field.name: field.normalise for field in fields if field.normalise},
     )
     if not keys or keys == set(values) or step.record.current("bronze") is None:
         return hold

@@ -7,6 +7,7 @@ from decimal import Decimal, InvalidOperation
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pla_dagster.contract import normalising
 from pla_dagster.contract.datatypes import INTEGER_BITS, decimal_size
 from pla_dagster.contract.table import Field
 
@@ -19,7 +20,7 @@ def normalised(value: object, declared: Field, decimal_mark: str = ".") -> str |
     text = value.decode(errors="replace") if isinstance(value, bytes) else "" if value is None else str(value)
     text = text.strip()
     if not is_whole_number(declared.type):
-        return text or None
+        return normalising.normalised(text, declared.normalise) or text or None
     whole = re.sub(rf"{re.escape(decimal_mark)}0*$", "", text.replace("\u2212", "-"))
     if re.fullmatch(r"[+-]?[1-9][0-9]{0,2}([.,'\s][0-9]{3})+", whole):
         whole = re.sub(r"[.,'\s]", "", whole)
@@ -40,6 +41,8 @@ def normalised_column(column: pa.Array, declared: Field, decimal_mark: str = "."
     def one_by_one(cells: pa.Array) -> pa.Array:
         return pa.array([normalised(cell, declared, decimal_mark) for cell in cells.to_pylist()], pa.string())
 
+    if declared.normalise:
+        return one_by_one(column)
     if pa.types.is_integer(column.type):
         return column.cast(pa.string())
     if not is_text(column.type):

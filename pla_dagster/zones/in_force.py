@@ -1,0 +1,94 @@
+"""Which version of a contract runs. Until a version's `effective_date`, it is the one that the lake has recorded."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from functools import partial
+
+from pla_dagster.contract.problems import Problem
+from pla_dagster.contract.project import InvalidContract, Project, contract_names, load_project
+from pla_dagster.contract.recorded import recorded_version
+from pla_dagster.contract.table import Table, TableRef, digest
+from pla_dagster.errors import InvalidError
+from pla_dagster.lake.failures import guarded
+from pla_dagster.lake.layout import Lake, open_lake
+from pla_dagster.lake.ledger import VERDICT
+from pla_dagster.lake.record import Record
+from pla_dagster.lake.step import Step
+
+_CONTRACT = "contract"
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def _file(lake: Lake, name: str, content_hash: str | None) -> str:
+    """Beside Bronze and not in the commit record, since a contract's SQL can name a person."""
+    return f"{lake.table(TableRef(_CONTRACT, name))}/{content_hash}.json"
+
+
+def _edition(table: Table) -> dict[str, str | None]:
+    return {"version": table.contract_version, "effective_date": str(table.effective_date or "")}
+
+
+@contextmanager
+def record_contract(step: Step, table: Table) -> Iterator[None]:
+    """The contract counts as recorded with the block's verdict, or at its end if there is none."""
+    noted, content_hash = step.record.noted(_CONTRACT), digest(table.as_written)
+    file = _file(step.lake, step.name, content_hash)
+    if noted and noted.data_hash == content_hash and step.lake.has_file(file):
+        yield
+        return
+    step.lake.settle_at(file, table.as_written)
+    step.stage(_CONTRACT, "note", data_hash=content_hash, detail=_edition(table))
+    yield
+    step.commit()
+    for other in step.lake.files(file.rpartition("/")[0]):
+        if other != file:
+            step.lake.remove_file(other)
+
+
+def _running(project: Project, table: Table) -> Table:
+    lake = open_lake(project.settings.lake)
+    record = Record(lake, table.name)
+    noted = record.noted(_CONTRACT)
+    if noted is None or noted.detail == _edition(table):
+        verdicts = record.of(VERDICT)
+        if noted is None and verdicts and verdicts[-1].detail["ledger"]["contract_version"] != table.contract_version:
+            logging.getLogger("pla").warning(
+                "warning: %s takes effect now, since the lake has no earlier version of it on record", table.name
+            )
+        return table
+    if not lake.has_file(file := _file(lake, table.name, noted.data_hash)):
+        raise InvalidError(f"its recorded version is gone; restore {file}, or bring `effective_date` forward")
+    with lake.open(file) as stream:
+        return recorded_version(project.settings, table, project.catalog, stream.read().decode())
+
+
+def in_force(project: Project, names: Collection[str] | None = None) -> Project:
+    """The project with these contracts, or all, as they run today. The lake is asked only about a date to come."""
+    coming = [
+        table
+        for name in (project.tables if names is None else names)
+        if (table := project.tables.get(name))
+        and table.source
+        and table.effective_date
+        and table.effective_date > today()
+    ]
+    if not coming:
+        return project
+    tables, invalid = dict(project.tables), list(project.invalid)
+    for table in coming:
+        try:
+            tables[table.name] = guarded(partial(_running, project, table))
+        except InvalidError as error:
+            del tables[table.name]
+            invalid.append(InvalidContract(table.name, table.file, (Problem(table.contract_file, 1, str(error)),)))
+    # The recorded version may read a contract that the coming one does not, and that was therefore not loaded.
+    needed = {name for table in coming if table.name in tables for name in tables[table.name].needs}
+    if unloaded := (needed & set(contract_names(project.settings))) - {*tables, *(each.name for each in invalid)}:
+        tables = {**load_project(project.settings, unloaded).tables, **tables}
+    return replace(project, tables=tables, invalid=tuple(invalid))

@@ -1,0 +1,132 @@
+"""Writes a verdict: quarantine, Copper on a pass, and the ledger's row, in one commit."""
+
+from datetime import UTC, datetime
+
+from pla_dagster.contract.scalars import PROTECTED
+from pla_dagster.contract.table import Table
+from pla_dagster.lake import ledger, purging
+from pla_dagster.lake.record import Commit
+from pla_dagster.lake.schemas import columns_of
+from pla_dagster.lake.step import Step
+from pla_dagster.zones.assessment import Assessment
+from pla_dagster.zones.batches import rows_of
+from pla_dagster.zones.copper_checks import check_results
+from pla_dagster.zones.judging import good_rows, rejected_rows
+from pla_dagster.zones.lookups import keep_misses
+from pla_dagster.zones.protection import HashKey
+from pla_dagster.zones.verdicts import Decision, LedgerRow, Verdict, Work
+
+
+def protects_more(step: Step, table: Table, target: str, key: HashKey | None) -> bool:
+    """Whether the table's versions so far hold in the clear, or under another key, what is now hashed or dropped."""
+    if step.record.current(target) is None:
+        return False
+    now = {field.name.lower(): field.classification for field in table.fields}
+    for column in columns_of(step.fields(target)):
+        if column.name[0] != "_" and now.get(column.name.lower()) != column.classification:
+            # A column that is gone may be one that was renamed as it became protected.
+            classes = [now[column.name.lower()]] if column.name.lower() in now else now.values()
+            if any(each in PROTECTED for each in classes):
+                return True
+    verdicts = step.record.of(ledger.VERDICT)
+    before = step.record.written("copper") if target == "copper" else verdicts[-1] if verdicts else None
+    former = before.detail["key" if target == "copper" else "key_fingerprint"] if before else None
+    return key is not None and former not in (None, key.fingerprint)
+
+
+def _write_quarantine(step: Step, table: Table, work: Work, found: Assessment, run_seq: int) -> Commit | None:
+    rejected = rejected_rows(found.judged, table, found.rules, run_seq)
+    if work.rebuild:
+        step.define("quarantine", rejected, {field.name: field.classification for field in table.fields})
+        step.delete("quarantine")
+    else:
+        withdrawn = rows_of(work.withdrawn if found.passed else [])
+        removed = step.delete("quarantine", f"_batch >= {work.batches[0].number} OR {withdrawn}")
+        if not removed and not found.rejected:
+            return step.record.current("quarantine")
+    if found.rejected:
+        step.append("quarantine", rejected)
+    return step.stage("quarantine", "replace" if work.rebuild else "change", data_hash=table.data_hash("copper"))
+
+
+def _publish(
+    step: Step, table: Table, work: Work, found: Assessment, key: HashKey | None, run_seq: int
+) -> Commit | None:
+    good = good_rows(found.judged, table, found.rules, run_seq)
+    withdrawn = 0
+    if work.rebuild:
+        step.define("copper", good, {field.name: field.classification for field in table.fields})
+        step.overwrite("copper", good)
+    else:
+        withdrawn = step.delete("copper", rows_of(work.withdrawn)) if work.withdrawn else 0
+        if found.rows > found.rejected:
+            step.append("copper", good)
+        elif not withdrawn:
+            return step.record.current("copper")
+    bronze = step.record.written("bronze")
+    assert bronze is not None
+    return step.stage(
+        "copper",
+        "replace" if work.rebuild else "change" if withdrawn else "append",
+        data_hash=table.data_hash("copper"),
+        inputs={f"bronze.{table.name}": bronze.pin},
+        detail={"run_seq": run_seq, "key": key.fingerprint if key else None, "withdrawn": withdrawn},
+    )
+
+
+def record_verdict(step: Step, verdict: Verdict) -> Verdict:
+    step.stage(ledger.VERDICT, "note", detail=verdict.model_dump(mode="json"))
+    step.commit()
+    ledger.catch_up(step.lake, step.name, step.record)
+    return verdict
+
+
+def write_verdict(
+    step: Step, table: Table, work: Work, found: Assessment, key: HashKey | None, decision: Decision | None = None
+) -> Verdict:
+    run_seq = ledger.catch_up(step.lake, step.name, step.record) + 1
+    rewritten = ("quarantine", *["copper"] * found.passed) if work.rebuild else ()
+    if any(protects_more(step, table, target, key) for target in rewritten):
+        purging.stage_due(step, rewritten)
+    quarantine = _write_quarantine(step, table, work, found, run_seq)
+    copper = _publish(step, table, work, found, key, run_seq) if found.passed else None
+    if found.passed:
+        keep_misses(step, work, found.listing)
+    bronze, read = step.record.current("bronze"), sum(batch.rows for batch in work.batches)
+    judged = read - found.erased if found.schema_errors else found.rows
+    row = LedgerRow(
+        run_seq=run_seq,
+        contract_name=table.contract_name,
+        contract_version=table.contract_version,
+        table_name=table.name,
+        status="PASSED" if found.passed else "FAILED",
+        enforced_at=datetime.now(UTC),
+        row_count=read,
+        violation_count=found.rejected,
+        published_count=judged - found.rejected if found.passed else 0,
+        superseded_count=read - judged - found.erased,
+        deleted_count=found.erased,
+        withheld_count=0 if found.passed else judged - found.rejected,
+        first_batch=work.batches[0].number,
+        last_batch=work.batches[-1].number,
+        bronze_version=bronze.version if bronze else None,
+        copper_version=copper.version if copper else None,
+        quarantine_version=quarantine.version if quarantine else None,
+        data_hash=table.data_hash("copper"),
+        list_versions=found.listing.versions_json,
+        decision=decision.kind if decision else None,
+        decided_by=decision.by if decision else None,
+        decision_reason=decision.reason if decision else None,
+    )
+    verdict = Verdict(
+        ledger=row,
+        rebuild=work.rebuild,
+        key_fingerprint=key.fingerprint if key else None,
+        checks=check_results(table, found),
+        groups=tuple(found.groups),
+        settled=found.spellings.settled,
+        inherited=found.spellings.inherited,
+        lookups=found.listing.bases,
+        volumes=found.volumes,
+    )
+    return record_verdict(step, verdict)
