@@ -6,6 +6,7 @@ import sys
 import click
 
 from pla_dagster.cli.deletes import deletes
+from pla_dagster.cli.diff import diff
 from pla_dagster.cli.erase import erase
 from pla_dagster.cli.look import sql, status
 from pla_dagster.cli.maintain import maintain
@@ -43,7 +44,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[validate, run, sql, status, quarantine, deletes, erase, maintain],
+    commands=[validate, diff, run, sql, status, quarantine, deletes, erase, maintain],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 done, 1 data broke a contract, 2 invalid contract or usage, 3 infrastructure.",
 )
