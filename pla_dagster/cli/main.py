@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from pla_dagster.cli.catalog import catalog
 from pla_dagster.cli.deletes import deletes
 from pla_dagster.cli.diff import diff
 from pla_dagster.cli.erase import erase
@@ -44,7 +45,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[validate, diff, run, sql, status, quarantine, deletes, erase, maintain],
+    commands=[validate, diff, run, sql, status, quarantine, deletes, erase, maintain, catalog],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 done, 1 data broke a contract, 2 invalid contract or usage, 3 infrastructure.",
 )

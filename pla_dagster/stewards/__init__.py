@@ -1,0 +1,1 @@
+"""The catalog for data stewards: a static site, made from the contracts and the commit records."""

@@ -1,0 +1,168 @@
+"""Each zone's columns: where they come from, the form that they have there, and the copies kept beside them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pla_dagster.contract.columns import technical_columns, visible_to_sql
+from pla_dagster.contract.hash_flow import hash_use
+from pla_dagster.contract.hashes import MIXED, Hashes, copper_hashes, silver_hashes
+from pla_dagster.contract.names import column_name
+from pla_dagster.contract.project import Project
+from pla_dagster.contract.sql import technical_columns_in
+from pla_dagster.contract.table import (
+    CURRENT_SUFFIX,
+    HISTORY_SUFFIX,
+    ZONES,
+    Column,
+    Field,
+    Table,
+    TableRef,
+    Zone,
+    most_sensitive,
+)
+from pla_dagster.stewards.disclosure import has_plain_fields, is_plain
+
+Json = dict[str, Any]
+
+
+def _copies(table: Table, zone: Zone) -> Iterator[Json]:
+    name, destination = table.name, table.destinations[zone]
+    if zone == "bronze" and table.lists_keys:
+        yield {"name": f"bronze.{name}__keys", "what": "the source's keys", "keys_only": True}
+    if zone == "copper":
+        yield {"name": f"quarantine.{name}", "what": "quarantine", "unpublished": True}
+    if zone == "copper" and table.incremental:
+        yield {"name": f"copper.{name}{CURRENT_SUFFIX}", "what": "current view"}
+    if zone == "silver" and table.history:
+        yield {"name": f"silver.{name}{HISTORY_SUFFIX}", "what": "history"}
+    # An erasure writes to the trail too, so a table needs no `deletes` to have one.
+    if zone == "silver" and table.keys:
+        yield {"name": f"deletes.{name}", "what": "trail of deletes", "keys_only": True, "unpublished": True}
+    if destination.format == "parquet":
+        yield {"name": f"exports/{zone}/{name}", "what": "Parquet export"}
+    if unity := destination.unity:
+        yield {"name": f"{unity.schema_unity}.{unity.table_unity}", "what": "metastore name"}
+
+
+def _bronze_id(table: Table, field: Field) -> str:
+    return f"bronze.{table.name}.{column_name(field.source_name)}"
+
+
+def _bronze_columns(table: Table) -> Iterator[Json]:
+    readers: dict[str, list[Field]] = {}
+    for field in table.fields:
+        readers.setdefault(column_name(field.source_name), []).append(field)
+    for name, fields in readers.items():
+        yield {
+            "name": name,
+            "class": most_sensitive(field.classification for field in fields),
+            "key": any(field.primary_key for field in fields),
+            "source_names": [fields[0].source_name, *fields[0].former_names],
+        }
+
+
+def _copper_columns(table: Table) -> Iterator[Json]:
+    """With the restricted fields, since their lineage ends here."""
+    for field in table.fields:
+        values = {"allowed": field.allowed_values, "min": field.min, "max": field.max, "pattern": field.pattern}
+        stated = {key: value for key, value in values.items() if value is not None}
+        yield {
+            "name": field.name,
+            "type": field.type,
+            "class": field.classification,
+            "form": {"pii": "hashed", "restricted": "dropped"}.get(field.classification),
+            "description": field.description,
+            "inputs": [_bronze_id(table, field)],
+            "key": field.primary_key,
+            "required": not field.nullable,
+            "optional": field.optional,
+            "unique": field.unique,
+            "rounding": field.rounding,
+            "normalise": field.normalise,
+            "catalog": field.catalog,
+            "lists": [lookup._asdict() for lookup in field.lookups],
+            "unresolved_lists": field.checked_against,
+            "deprecated": field.deprecated,
+            **(stated if is_plain([field.classification]) else {"withheld": list(stated)}),
+        }
+
+
+class Lineage:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._hashes: dict[TableRef, Hashes] = {}
+
+    def zones(self, table: Table) -> list[Json]:
+        columns = {
+            "bronze": _bronze_columns(table),
+            "copper": _copper_columns(table),
+            "silver": self._silver_columns(table),
+            "gold": self._gold_columns(table),
+        }
+        return [
+            {
+                "zone": zone,
+                "owner": table.copper_owner if zone == "copper" else table.lake_owner,
+                "columns": list(columns[zone]),
+                "copies": list(_copies(table, zone)),
+            }
+            for zone in ZONES
+        ]
+
+    def shown_sql(self, table: Table) -> str | None:
+        """SQL can compare any column that it reads with a literal."""
+        read = [self._project.columns.get(ref.stored) for ref in table.gold_inputs]
+        is_shown = all(columns and is_plain(column.classification for column in columns) for columns in read)
+        return table.gold_sql if is_shown else None
+
+    def _silver_columns(self, table: Table) -> Iterator[Json]:
+        ref = TableRef("silver", table.name)
+        for column, written in zip(self._project.columns[ref], table.silver, strict=True):
+            yield self._derived(ref, column) | {
+                "key": written.primary_key,
+                "computed": bool(written.expression),
+                "expression": written.expression if has_plain_fields(table, written.reads) else None,
+                "deprecated": written.deprecated,
+            }
+
+    def _gold_columns(self, table: Table) -> Iterator[Json]:
+        ref = TableRef("gold", table.name)
+        deprecated = {column.name.lower(): column.deprecated for column in table.gold_columns}
+        for column in self._project.columns.get(ref, ()):
+            yield self._derived(ref, column) | {"deprecated": deprecated.get(column.name.lower())}
+
+    def _derived(self, ref: TableRef, column: Column) -> Json:
+        form = None
+        if column.classification == "pii":
+            hashed = self._hashes_of(ref).get(column.name.lower())
+            form = "from_hash" if hashed is None else "partly_hashed" if hashed.type == MIXED else "hashed"
+        return {
+            "name": column.name,
+            "type": column.type,
+            "class": column.classification,
+            "form": form,
+            "description": column.description,
+            "reason": column.reason,
+            "inputs": list(dict.fromkeys(f"{source.stored}.{name}" for source, name in column.inputs)),
+        }
+
+    def _hashes_of(self, ref: TableRef) -> Hashes:
+        """The class alone does not say: `count(email)` is pii, and no hash."""
+        if ref not in self._hashes:
+            self._hashes[ref] = self._find_hashes(ref)
+        return self._hashes[ref]
+
+    def _find_hashes(self, ref: TableRef) -> Hashes:
+        known, table = self._project.columns, self._project.tables.get(ref.name)
+        if table is None:
+            return {}
+        if ref.zone == "copper":
+            return copper_hashes(table.fields)
+        if ref.zone == "silver" or not table.gold_sql:
+            return silver_hashes(table.fields, table.silver)[0]
+        named = technical_columns_in(table.gold_sql)
+        schemas = {
+            read: visible_to_sql([*known[read.stored], *technical_columns(read.target.zone)], named)
+            for read in table.gold_inputs
+        }
+        return hash_use(table.gold_sql, schemas, {read: self._hashes_of(read.stored) for read in schemas}).outputs

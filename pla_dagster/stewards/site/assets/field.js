@@ -1,0 +1,84 @@
+// A column's page: where it comes from, everywhere it goes, and who sees it.
+"use strict";
+
+function journey(column, upstream, downstream) {
+  const all = distinct([...upstream, ...downstream]);
+  const inCopper = (form) => all.filter((each) => each.zone.zone === "copper" && each.form === form);
+  const names = (found) => several(found, (each) => columnLink(each));
+  const onward = downstream.slice(1).filter((each) => each.form !== "dropped");
+  const others = distinct(onward.map((each) => each.table.name)).filter((name) => name !== column.table.name);
+  const landed = upstream.filter((each) => each.zone.zone === "bronze");
+  const [hashed, dropped] = [inCopper("hashed"), inCopper("dropped")];
+  return bullets([
+    landed.length > 0
+      ? [el("strong", "In the clear"), " in ", names(landed), "."]
+      : "It is read from no declared column: it is a count, a constant, a load date or a technical column.",
+    hashed.length > 0 && [el("strong", "Hashed"), " at ", names(hashed), ". The hash still tells people apart."],
+    dropped.length > 0 && [el("strong", "Dropped"), " at ", names(dropped), ": it is checked, and stays in Bronze."],
+    ...all.filter((each) => each.reason).map((each) =>
+      [el("strong", `Lowered to ${each.class}`), " at ", columnLink(each), ": ", el("q", each.reason)]),
+    onward.length > 0 && [
+      `It goes on to ${counted(onward.length, "column")}`,
+      others.length ? [", also of ", several(others, tableLink), "."] : ", all within its own contract.",
+    ],
+    !onward.length && !dropped.length && "No further column is made from it.",
+  ]);
+}
+
+// What cannot be traced must not pass for a place that the column does not reach.
+function blindSpots(downstream) {
+  const holders = distinct(downstream.filter((each) => each.zone.zone !== "bronze" && each.form !== "dropped")
+    .map((each) => each.table));
+  const untraced = distinct(holders.flatMap((table) => [table, ...(readers.get(table.name) ?? [])]))
+    .filter((table) => table.zones && !zoneOf(table, "gold").columns.length);
+  const invalid = catalog.tables.filter((table) => !table.zones).length;
+  return holders.length > 0 && invalid > 0 && notice(
+    "warning",
+    "It may go further: ", link({ status: "INVALID" }, counted(invalid, "invalid contract")), " cannot be traced",
+    untraced.length > 0 && [", nor can the Gold of ", several(untraced, (table) => tableLink(table.name))],
+    ".",
+  );
+}
+
+function fieldPicker(column) {
+  const options = (zone) => zone.columns.map((each) =>
+    el("option", { value: each.id, selected: each === column }, each.name));
+  const change = (event) => location.assign(address({ column: event.target.value }));
+  return column.zone.columns.includes(column) && el(
+    "select",
+    { id: "picker", "aria-label": "Column", change },
+    column.table.zones.map((zone) => el("optgroup", { label: capitalised(zone.zone) }, options(zone))),
+  );
+}
+
+function fieldPage(route) {
+  const column = findColumn(route.column);
+  if (!column) return missingPage("column", route.column);
+  const { table, zone } = column;
+  const [upstream, downstream] = [reach(column, "from"), reach(column, "to")];
+  const trail = [
+    link({}, "Tables"),
+    link({ table: table.name }, table.name),
+    link({ table: table.name, zone: zone.zone }, capitalised(zone.zone)),
+  ];
+  return [
+    heading(trail, column.name, classBadge(column.class), fieldPicker(column)),
+    column.description && el("p.prose", column.description),
+    facts([
+      ["Type", column.type && code(column.type)],
+      ["Name in the source", column.source_names && origin(column)],
+      ["Computed as", column.expression && code(column.expression)],
+      ["Inherits", joined((column.catalog ?? []).map(entryLink))],
+      ["Constraints", constraints(column)],
+      ["Deprecated", column.deprecated],
+    ]),
+    section(
+      "Where it comes from, and where it goes",
+      lineageDrawing(column, distinct([...upstream, ...downstream])),
+      journey(column, upstream, downstream),
+      note("Lineage follows values. A query that only filters or joins by a column is not drawn."),
+      blindSpots(downstream),
+    ),
+    audienceSection(column, upstream, downstream),
+  ];
+}

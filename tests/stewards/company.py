@@ -1,0 +1,107 @@
+"""A small project with one of everything that the site shows. Whatever must not be shown holds SECRET or 7771."""
+
+import ast
+import json
+
+import yaml
+
+from tests.support.project import contract
+
+HOSTILE = (
+    "</script><script>alert(1)</script><img src=x onerror=alert(1)>\"'`${alert(1)} &amp; \\ \u2028 -->*/" + "W" * 400
+)
+SCRIPT_URL = "javascript:alert(1)"
+CATALOG = {
+    "email": {"description": "Endereço eletrônico", "type": "string", "classification": "pii", "normalise": "lower"},
+    "tier": {"type": "string", "allowed_values": ["SECRET-gold", "SECRET-tin"]},
+    "constructor": {"description": HOSTILE, "source_name": [HOSTILE]},
+    "__proto__": {"description": HOSTILE},
+    HOSTILE: {"description": SCRIPT_URL},
+}
+RULES = {
+    "odd": {"description": HOSTILE, "parameters": {"column": "column", "text": "string"}, "sql": ":column <> :text"}
+}
+
+
+def delivered(site, name):
+    """What a data file hands to the page."""
+    line = (site / "data" / f"{name}.js").read_text().splitlines()[1]
+    return json.loads(ast.literal_eval(line.removeprefix("delivered.set(...JSON.parse(").removesuffix("));")))[1]
+
+
+def _orders(project):
+    project.declare(
+        "orders",
+        "id int key",
+        {"field": "amount", "type": "int", "classification": "confidential", "max": 77710, "min": -77711},
+        {"field": "units", "type": "int", "min": 1},
+        {"field": "email", "source_name": "E-Mail"},
+        "card string restricted",
+        mode="incremental",
+        version="1.0.0",
+        consumers=["finance"],
+        tolerance=1,
+        destination={"format": "parquet", "unity": {"schema_unity": "shop", "table_unity": "checked_orders"}},
+        silver={"history": True},
+        gold={
+            "sql": "select email, count(email) as visits, sum(amount) as spent from silver.orders__history "
+            "where email <> 'SECRET@example.test' group by email",
+            "columns": {"spent": {"classification": "internal", "reason": "Only totals"}},
+        },
+    )
+    header = "id,amount,units,E-Mail,card,SECRET-header\n"
+    project.deliver("orders", f"{header}1,5,1,SECRET1@example.test,SECRET,\n2,99999,1,,,\n3,5,1,,,\n", "SECRET-a.csv")
+    project.passes("orders", through="copper")
+    project.deliver("orders", f"{header}4,5,0,,,\n5,5,0,,,\n6,5,1,,,\n", "SECRET-b.csv")
+    project.fails("orders")
+
+
+def _hostile(project):
+    field = {"field": "constructor", "type": "string", "catalog": HOSTILE, "allowed_values": [HOSTILE, SCRIPT_URL]}
+    written = contract(
+        "constructor",
+        field | {"description": HOSTILE, "rules": [{"rule": "odd", "name": HOSTILE, "with": {"text": HOSTILE}}]},
+        {"field": "toString", "type": "string", "catalog": "__proto__", "pattern": "<b>x</b>"},
+        f"{'w' * 200} int",
+        consumers=[HOSTILE, "__proto__", SCRIPT_URL],
+        version="2.0.0",
+        effective_date="2999-01-01",
+        change_policy={"breaking_changes_require": HOSTILE},
+        approvals=[{"version": "2.0.0", "role": HOSTILE, "by": HOSTILE}],
+        sign_offs=[{"version": "2.0.0", "consumer": HOSTILE, "by": HOSTILE}],
+        gold={
+            "description": HOSTILE,
+            "sql": "select constructor, '</pre><script>alert(1)</script>' as markup from silver.constructor",
+            "columns": {"constructor": {"classification": "public", "reason": HOSTILE, "description": HOSTILE}},
+        },
+    )
+    written["metadata"] |= {
+        "table_description": HOSTILE,
+        "table_source_owner": "constructor",
+        "table_datalake_owner": HOSTILE,
+    }
+    project.write_contract("constructor", written, domain="<img src=x onerror=alert(1)>")
+    project.write_contract("__proto__", {**contract("proto", "id int"), HOSTILE: 1})
+
+
+def write_company(project):
+    project.write("contracts/catalog.yaml", yaml.safe_dump({"fields": CATALOG}))
+    project.write("contracts/rules.yaml", yaml.safe_dump({"rules": RULES}))
+    _orders(project)
+    project.declare("regions", "code string key")
+    project.declare(
+        "customers",
+        {"field": "email", "primary_key": True},
+        {"field": "region", "type": "string", "reference_data": "regions.code", "description": "São Paulo, say"},
+        {"field": "tier", "classification": "confidential", "rules": [{"rule": "length", "with": {"max": 7771}}]},
+        {"field": "tax_id", "type": "string", "classification": "restricted", "pattern": "SECRET[0-9]+"},
+        fmt="postgres",
+        source={"url": "postgresql://SECRET-host/crm", "table": "customers"},
+        consumers=["marketing"],
+        silver={"schema_config": {"columns": [{"silver_name": "is_top", "expression": "tier = 'SECRET-gold'"}]}},
+        gold={
+            "sql": "select o.email as buyer, c.region, o.spent from gold.orders o "
+            "join copper.customers c on c.email = o.email"
+        },
+    )
+    _hostile(project)
