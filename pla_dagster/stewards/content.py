@@ -15,6 +15,7 @@ from pla_dagster.contract.table import LIST_KINDS, BoundRule, Table
 from pla_dagster.stewards.disclosure import has_plain_fields, is_plain, shown_problem
 from pla_dagster.stewards.lineage import Json, Lineage
 from pla_dagster.stewards.quality import read_quality
+from pla_dagster.zones.in_force import in_force
 
 _DELIVERY = ("refresh_cadence", "delivery_time", "latency_tolerance")
 
@@ -130,8 +131,11 @@ def gather(project: Project, now: datetime) -> Content:
     problems_in: dict[str, list[Problem]] = defaultdict(list)
     for problem in project.problems:
         problems_in[problem.file].append(problem)
-    for table in project.tables.values():
-        shown, quality = _table(table, lineage, now), read_quality(project.settings, table)
+    today = in_force(project)
+    for name, running in today.tables.items():
+        table = project.tables[name]
+        shown, quality = _table(table, lineage, now), read_quality(project.settings, table, running)
+        shown["still_runs"] = None if running is table else {"version": running.contract_version}
         problems = _problems([problem for file in shown["files"] for problem in problems_in[file]])
         tables.append(shown | quality.standing | {"problems": problems})
         if quality.details:
@@ -140,7 +144,7 @@ def gather(project: Project, now: datetime) -> Content:
         "project": project.settings.project.name,
         "env": project.settings.env,
         "written_at": now,
-        "tables": sorted([*tables, *map(_invalid, project.invalid)], key=lambda table: table["name"]),
+        "tables": sorted([*tables, *map(_invalid, today.invalid)], key=lambda table: table["name"]),
         "entries": _entries(project),
     }
     return Content(catalog, details)

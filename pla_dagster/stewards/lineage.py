@@ -5,7 +5,7 @@ from typing import Any
 
 from pla_dagster.contract.columns import technical_columns, visible_to_sql
 from pla_dagster.contract.hash_flow import hash_use
-from pla_dagster.contract.hashes import MIXED, Hashes, copper_hashes, silver_hashes
+from pla_dagster.contract.hashes import MIXED, UNKNOWN, Hashed, Hashes, copper_hashes, silver_hashes
 from pla_dagster.contract.names import column_name
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.sql import technical_columns_in
@@ -155,7 +155,8 @@ class Lineage:
     def _find_hashes(self, ref: TableRef) -> Hashes:
         known, table = self._project.columns, self._project.tables.get(ref.name)
         if table is None:
-            return {}
+            # Of an invalid contract only the classes are left, and a hash is the most that a pii column can hold.
+            return {c.name.lower(): Hashed(c.name, UNKNOWN) for c in known[ref] if c.classification == "pii"}
         if ref.zone == "copper":
             return copper_hashes(table.fields)
         if ref.zone == "silver" or not table.gold_sql:

@@ -41,14 +41,13 @@ def _broken_rules(table: Table, checks: Sequence[CheckResult]) -> list[Json]:
 
 def _verdict(table: Table, verdict: Verdict) -> Json:
     return verdict.ledger.model_dump(mode="json", include=_LEDGER) | {
-        "rebuild": verdict.rebuild,
         "broken": _broken_rules(table, verdict.checks),
         "stopped_by": [check.name for check in verdict.checks if check.blocks],
     }
 
 
-def _checks(table: Table, checks: Sequence[CheckResult]) -> list[Json]:
-    descriptions = {spec.name: spec.description for zone in ZONES for spec in declared_checks(table, zone)}
+def _checks(table: Table, running: Table, checks: Sequence[CheckResult]) -> list[Json]:
+    descriptions = {spec.name: spec.description for zone in ZONES for spec in declared_checks(running, zone)}
     return [
         {
             "name": check.name,
@@ -62,8 +61,9 @@ def _checks(table: Table, checks: Sequence[CheckResult]) -> list[Json]:
     ]
 
 
-def read_quality(settings: Settings, table: Table) -> Quality:
-    status = table_status(settings, table)
+def read_quality(settings: Settings, table: Table, running: Table) -> Quality:
+    """`running` is the version in force. The one that is written decides what is too sensitive to show."""
+    status = table_status(settings, running)
     standing: Json = {
         "status": status.verdict or "NOT RUN",
         "run_seq": status.run_seq,
@@ -83,9 +83,9 @@ def read_quality(settings: Settings, table: Table) -> Quality:
     checks = list(stands.checks if stands else ())
     if record.written("silver"):
         # A cast that failed leaves no record, so only a run can speak for that check.
-        checks += [check for check in silver_checks(record, table) if check.name != "casts"]
+        checks += [check for check in silver_checks(record, running) if check.name != "casts"]
     details = {
-        "checks": _checks(table, checks),
+        "checks": _checks(table, running, checks),
         "verdicts": [_verdict(table, verdict) for verdict in verdicts[-MOST_VERDICTS:]],
         "total": len(verdicts),
     }

@@ -5,6 +5,9 @@ import json
 
 import yaml
 
+from pla_dagster.lake.engine import Engine
+from pla_dagster.zones.protocol import Request
+from pla_dagster.zones.quarantine import discard
 from tests.support.project import contract
 
 HOSTILE = (
@@ -38,6 +41,9 @@ def _orders(project):
         {"field": "email", "source_name": "E-Mail"},
         "card string restricted",
         mode="incremental",
+        rules=[
+            {"rule": "control_total", "with": {"column": "units", "total": 9}, "over": "file", "severity": "warning"}
+        ],
         version="1.0.0",
         consumers=["finance"],
         tolerance=1,
@@ -84,11 +90,31 @@ def _hostile(project):
     project.write_contract("__proto__", {**contract("proto", "id int"), HOSTILE: 1})
 
 
+def _stores(project):
+    """It fails a rule and is discarded, and then gets a version that is yet to come."""
+
+    def declare(**terms):
+        region = {"field": "region", "type": "string", "reference_data": "regions.code"}
+        rules = [{"rule": "control_total", "with": {"column": "rent", "total": 77710}, "over": "file"}]
+        project.declare("stores", region, "rent int confidential", rules=rules, **terms)
+
+    project.deliver("regions", "code\nsouth\n")
+    project.passes("regions", through="copper")
+    declare(version="1.0.0")
+    project.deliver("stores", "region,rent\nsouth,77711\n", "SECRET.csv")
+    project.fails("stores")
+    loaded = project.load()
+    request = Request(loaded.settings, loaded.tables["stores"], loaded.tables)
+    discard(request, Engine(loaded.settings), HOSTILE, HOSTILE, (), every=True)
+    declare(version="1.1.0", effective_date="2999-01-01")
+
+
 def write_company(project):
     project.write("contracts/catalog.yaml", yaml.safe_dump({"fields": CATALOG}))
     project.write("contracts/rules.yaml", yaml.safe_dump({"rules": RULES}))
     _orders(project)
     project.declare("regions", "code string key")
+    _stores(project)
     project.declare(
         "customers",
         {"field": "email", "primary_key": True},

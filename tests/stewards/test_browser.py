@@ -60,7 +60,7 @@ def visit(browser, company):
 def test_search_filters_and_the_keyboard(visit):
     page = visit()
     hits = page.locator(".hit")
-    expect(hits).to_have_count(5)
+    expect(hits).to_have_count(6)
     page.keyboard.type("/ELETRONICO")
     expect(hits).to_have_text(["email"] * 3)
     page.get_by_role("button", name="FAILED").click()
@@ -86,8 +86,10 @@ def test_a_table_shows_its_status_and_quality_over_time(visit):
     expect(page.get_by_text("The last run broke the contract")).to_be_visible()
     expect(page.locator(".chart .sign")).to_have_text(["✓", "✕"])
     expect(page.get_by_role("row", name=re.compile(r"FAILED 1.0.0 3 0 2 \(66.7%\) 1 units is below"))).to_be_visible()
-    visit(table="constructor")
-    expect(page.get_by_text("Version 2.0.0 takes effect on 2999-01-01")).to_be_visible()
+    visit(table="stores")
+    expect(page.get_by_text("on 2999-01-01. Until then the recorded version 1.0.0 still runs")).to_be_visible()
+    expect(page.get_by_text("against regions of run 1").first).to_be_visible()
+    assert page.get_by_text("Discarded by").text_content() == f"Discarded by {HOSTILE}"
     visit(table="regions")
     page.get_by_role("link", name="customers.region").click()
     expect(page.get_by_role("link", name="regions.code")).to_be_visible()

@@ -33,7 +33,8 @@ def test_each_contract_has_its_status(tables):
         "constructor": "NOT RUN",
         "customers": "NOT RUN",
         "orders": "FAILED",
-        "regions": "NOT RUN",
+        "regions": "PASSED",
+        "stores": "NOT RUN",
     }
     assert tables["constructor"]["description"] == HOSTILE
     assert tables["constructor"]["not_yet_effective"]
@@ -75,6 +76,13 @@ def test_verdicts_have_their_counts_and_broken_rules(company):
     ]
 
 
+def test_a_check_names_what_broke_and_quotes_nothing_of_the_source(company):
+    checks = delivered(company.root / ".catalog", "quality-orders")["checks"]
+    messages = {check["name"]: check.get("message") for check in checks}
+    assert messages["rule_warnings"] == "the rule control_total(units): does not hold"
+    assert messages["drift"] == "the source has columns that are not declared"
+
+
 def test_no_value_secret_or_sensitive_bound_is_written(company, tables):
     text = everything(company)
     assert [word for word in ("SECRET", "77710", "77711", ": 7771", "<", str(company.root)) if word in text] == []
@@ -108,6 +116,12 @@ def test_an_error_quotes_no_value(folder, field, options):
 def test_an_error_keeps_the_names_that_help(folder):
     folder.declare("orders", "id int", tolerence="1")
     assert built(folder)["orders"]["problems"][0]["message"] == "unknown key 'tolerence'; did you mean 'tolerance'?"
+
+
+def test_a_hash_stays_one_when_only_the_gold_of_its_contract_is_invalid(folder):
+    folder.declare("people", "email string pii", gold={"sql": "select missing from silver.people"})
+    folder.declare("report", "id int", gold={"sql": "select email from silver.people"})
+    assert column(built(folder), "gold.report.email")["form"] == "hashed"
 
 
 def test_a_gold_over_an_invalid_contract_has_no_columns(folder):

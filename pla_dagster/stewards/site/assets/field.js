@@ -8,11 +8,13 @@ function journey(column, upstream, downstream) {
   const onward = downstream.slice(1).filter((each) => each.form !== "dropped");
   const others = distinct(onward.map((each) => each.table.name)).filter((name) => name !== column.table.name);
   const landed = upstream.filter((each) => each.zone.zone === "bronze");
+  const unknown = upstream.filter((each) => each.form === "unknown");
   const [hashed, dropped] = [inCopper("hashed"), inCopper("dropped")];
   return bullets([
-    landed.length > 0
-      ? [el("strong", "In the clear"), " in ", names(landed), "."]
-      : "It is read from no declared column: it is a count, a constant, a load date or a technical column.",
+    landed.length > 0 && [el("strong", "In the clear"), " in ", names(landed), "."],
+    unknown.length > 0 && ["The origin of ", names(unknown), " is not known, because its contract is invalid."],
+    !landed.length && !unknown.length
+      && "It is read from no declared column: it is a count, a constant, a load date or a technical column.",
     hashed.length > 0 && [el("strong", "Hashed"), " at ", names(hashed), ". The hash still tells people apart."],
     dropped.length > 0 && [el("strong", "Dropped"), " at ", names(dropped), ": it is checked, and stays in Bronze."],
     ...all.filter((each) => each.reason).map((each) =>
@@ -64,6 +66,7 @@ function fieldPage(route) {
   return [
     heading(trail, column.name, classBadge(column.class), fieldPicker(column)),
     column.description && el("p.prose", column.description),
+    table.still_runs && versionNotice(table),
     facts([
       ["Type", column.type && code(column.type)],
       ["Name in the source", column.source_names && origin(column)],

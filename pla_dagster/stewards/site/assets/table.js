@@ -16,18 +16,20 @@ function problemList(problems) {
 }
 
 function versionNotice(table) {
-  const enforced = table.enforced_version ? `version ${table.enforced_version}` : "the contract as it was";
+  const edition = (version, otherwise) => (version ? `version ${version}` : otherwise);
+  const shown = "The catalog shows the contract as it is written now.";
   if (table.not_yet_effective) {
     return notice(
       "info",
-      el("strong", `${table.version ? `Version ${table.version}` : "This contract"} takes effect on `),
-      el("strong", `${table.effective_date}. `),
-      table.recent ? `Until then the recorded contract still runs: the last verdict enforced ${enforced}. ` : "",
-      "This page shows the contract as it is written now.",
+      el("strong", `${capitalised(edition(table.version, "this contract"))} takes effect on ${table.effective_date}. `),
+      table.still_runs
+        ? `Until then the recorded ${edition(table.still_runs.version, "contract")} still runs. ${shown}`
+        : "The lake has no earlier version on record, so a run applies this one already.",
     );
   }
   const differs = table.run_seq && table.version !== table.enforced_version;
-  return differs && notice("info", `The last verdict enforced ${enforced}. This page shows the contract as it is now.`);
+  const enforced = edition(table.enforced_version, "a contract with no version");
+  return differs && notice("info", `The last verdict enforced ${enforced}. ${shown}`);
 }
 
 function notices(table) {
@@ -37,6 +39,7 @@ function notices(table) {
       el("strong", "The last run broke the contract, and published nothing. "),
       table.rows.copper === undefined ? "No run has passed yet." : "Consumers still read the last version that passed.",
     ),
+    table.recent && !table.run_seq && notice("info", "No verdict stands: what failed was discarded, and none passed."),
     table.deprecated && notice("warning", el("strong", `Deprecated: ${table.deprecated}.`)),
     versionNotice(table),
     table.problems.length > 0 && notice("warning", code("pla validate"), " reports:", problemList(table.problems)),
@@ -100,6 +103,7 @@ function rulesSection({ rules, limits }) {
     bullets([
       "A row that breaks its columns' types or constraints goes to quarantine. "
         + (limits.tolerance === "0" ? "One such row fails the run." : `A run passes with up to ${tolerated} there.`),
+      rules.some((rule) => rule.over === "row" && rule.tolerance) && "A rule with its own tolerance counts alone.",
       limits.min_rows && `The table has at least ${counted(limits.min_rows, "row")}.`,
       limits.max_shrink && `A full load neither empties the table nor shrinks it by over ${limits.max_shrink}.`,
       limits.fails_on_drift && "A source whose columns are not exactly the declared ones fails the run.",
