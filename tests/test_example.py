@@ -1,4 +1,5 @@
 import csv
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -6,6 +7,7 @@ from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 
 from tests.conftest import ROOT
+from tests.support.invariants import files_holding
 
 
 def read(path):
@@ -52,3 +54,32 @@ def test_the_committed_input_is_what_the_generator_writes(tmp_path):
     written = {file.relative_to(tmp_path): file.read_bytes() for file in tmp_path.rglob("*.*")}
     assert len(written) == 10
     assert written == {name: (ROOT / "data" / name).read_bytes() for name in written}
+
+
+def test_one_catalog_entry_and_one_run_take_a_field_out_of_every_file_but_bronzes(folder):
+    def run():
+        command = [sys.executable, "-m", "pla_dagster.cli", "run", "--project", folder.root]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
+    def holding():
+        files = (file for name in (".lake", ".dagster") for file in files_holding(folder.root / name, "@example.com"))
+        return {"/".join(file.split("/")[1:3]) for file in files}
+
+    for name in ("contracts", "data"):
+        shutil.copytree(ROOT / name, folder.root / name, dirs_exist_ok=True)
+    catalog = folder.root / "contracts" / "catalog.yaml"
+    shipped = catalog.read_text()
+    catalog.write_text(shipped.replace("classification: pii", "classification: confidential"))
+    run()
+    raw = {"bronze/customers", "bronze/sales_transactions"}
+    assert holding() - raw == {
+        *(f"{zone}/sales_transactions" for zone in ("copper", "quarantine", "silver")),
+        *(f"{zone}/customers" for zone in ("copper", "silver", "gold")),
+        "silver/customers__history",
+    }
+    before = folder.rows("gold.sales_transactions")
+    catalog.write_text(shipped)
+    assert "@example.com" not in run()
+    assert (holding(), folder.rows("gold.sales_transactions")) == (raw, before)

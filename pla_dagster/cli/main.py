@@ -47,7 +47,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[validate, diff, run, sql, status, quarantine, deletes, erase, maintain, catalog],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Exit status: 0 done, 1 data broke a contract, 2 invalid contract or usage, 3 infrastructure.",
+    epilog="Exit status: 0 done, 1 a contract or policy was broken, 2 invalid contract or usage, 3 infrastructure.",
 )
 @click.version_option(package_name="pla-dagster", prog_name="pla")
 @shared_options

@@ -70,7 +70,8 @@ def test_it_opens_with_nothing_to_rebuild(folder):
     for name in ("customers", "orders"):
         before = folder.record(name).commits
         assert [report.outcome for report in folder.run(name).values()] == ["unchanged"] * 4
-        assert folder.record(name).commits == before
+        # The contract that runs is recorded from now on.
+        assert [c for c in folder.record(name).commits if c.target != "contract"] == before
 
 
 def test_loads_go_on_and_what_was_deleted_or_erased_stays_out(embedded):

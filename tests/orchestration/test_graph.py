@@ -7,6 +7,7 @@ import dagster as dg
 import pytest
 
 from pla_dagster.definitions import defs
+from pla_dagster.orchestration.selection import chains, connected_groups
 from tests.conftest import ROOT
 from tests.orchestration.helpers import declare, key, launch, load, names
 from tests.support.project import contract
@@ -125,3 +126,15 @@ def test_unusable_and_repeated_file_names_do_not_break_the_location(folder):
 
 def test_a_project_with_no_contract_loads(folder):
     assert load(folder).resolve_all_asset_specs() == []
+
+
+def test_a_list_comes_before_the_copper_that_is_checked_against_it(folder):
+    folder.declare("plain", "id int key")
+    folder.declare("deleting", "id int key", silver={"deletes": {"detect": "reconcile"}})
+    folder.declare("t", {"field": "id", "type": "int", "master_data": "deleting.id", "reference_data": "plain.id"})
+    folder.declare("other", "id int")
+    parents = load(folder).resolve_asset_graph().get(key("copper.t")).parent_keys
+    assert names(parents) == ["bronze.t", "copper.deleting", "copper.plain", "silver.deleting"]
+    project = folder.load()
+    groups = connected_groups(project, chains(project, project.tables))
+    assert [sorted({ref.name for ref in group}) for group in groups] == [["deleting", "plain", "t"], ["other"]]
