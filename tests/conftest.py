@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -18,6 +19,8 @@ os.environ.update(
 )
 # The tests' tables are tiny, so Java's optimising compiler and parallel collector only take cores from them.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m")
+# At the default of 700, the imports alone set off hundreds of collections.
+gc.set_threshold(20_000)
 ROOT = Path(__file__).parent.parent
 pytest_plugins = ["tests.support.bigquery", "tests.support.spanner", "tests.support.gcs", "tests.support.postgres"]
 
@@ -29,6 +32,11 @@ def pytest_addoption(parser):
 def pytest_itemcollected(item):
     if "engine" in item.fixturenames:
         item.add_marker("engine")
+
+
+def pytest_collection_finish():
+    # Dagster, PySpark and the cloud clients are imported by now, and each full collection would walk all their objects.
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -4,7 +4,6 @@ import copy
 import shutil
 import uuid
 from contextlib import nullcontext
-from itertools import count
 
 import pytest
 
@@ -26,32 +25,41 @@ def copy_of(lake, tmp_path):
     return shutil.copytree(lake, tmp_path / uuid.uuid4().hex)
 
 
-def test_sigkill_during_a_load_with_deletes_and_history(folder, postgres, engine, tmp_path):
+def one_of_each_kind(commits):
+    """Of the engine's commits, each zone's last of a kind, which leaves the most to take back. Of delta-rs's, which are
+    the same under any engine, the run's first of a kind."""
+    engines = {(zone, kind): (zone, number, kind) for zone, number, kind in commits if kind[0] == "engine"}
+    others = {kind: (zone, number, kind) for zone, number, kind in reversed(commits) if kind[0] != "engine"}
+    return [*others.values(), *engines.values()]
+
+
+def test_sigkill_during_a_load_with_deletes_and_history(folder, postgres, engine, monkeypatch, tmp_path):
     postgres.execute("CREATE TABLE t (id int, v text, n int); INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2)")
     silver = {"deletes": {"detect": "reconcile"}, "history": True}
     folder.declare_postgres("t", "id int key", "v string required", "n int", cursor="n", tolerance=1, silver=silver)
     folder.passes("t")
     postgres.execute("DELETE FROM t WHERE id = 1; UPDATE t SET v = 'c', n = 3; INSERT INTO t VALUES (3, NULL, 4)")
-    before, kills = copy_of(folder.lake, tmp_path), 0
+    before, commits = {}, []
     # Through a server, since each killed process would otherwise spend half a minute on starting a Spark of its own.
     with connect_server(tmp_path) if engine == "spark" else nullcontext(engine) as folder.engine:
-        folder.passes("t")
-        expected = state(folder)
         for zone in ZONES:
-            for number in count(1):
-                folder.lake = copy_of(before, tmp_path)
-                if not dies_by_sigkill(folder, zone, number):
-                    break
-                folder.passes("t", through=zone)
-                # The zones after it were not cut short, and Spark would spend minutes on them.
-                rest = copy.copy(folder)
-                rest.engine = "embedded"
-                rest.passes("t")
-                assert state(folder) == expected, (zone, number)
-                kills += 1
-            before = folder.lake
+            before[zone] = copy_of(folder.lake, tmp_path)
+            with monkeypatch.context() as patch:
+                kinds = after_each_write(patch, lambda _: None)
+                folder.step("t", zone)
+            commits += [(zone, number, kind) for number, kind in enumerate(kinds, 1)]
+        expected = state(folder)
+        for zone, number, _ in commits if engine == "embedded" else one_of_each_kind(commits):
+            folder.lake = copy_of(before[zone], tmp_path)
+            assert dies_by_sigkill(folder, zone, number)
+            folder.passes("t", through=zone)
+            # The zones after it were not cut short, and Spark would spend minutes on them.
+            rest = copy.copy(folder)
+            rest.engine = "embedded"
+            rest.passes("t")
+            assert state(folder) == expected, (zone, number)
     folder.engine = "embedded"
-    assert (folder.rows("gold.t"), folder.trail("t", "id"), kills > 15) == ([(2, "c", 3)], [(1,)], True)
+    assert (folder.rows("gold.t"), folder.trail("t", "id"), len(commits) > 15) == ([(2, "c", 3)], [(1,)], True)
     check_invariants(folder)
 
 

@@ -45,20 +45,20 @@ def test_a_writer_that_waits_too_long_is_refused(folder, monkeypatch):
         folder.step("t", "bronze")
 
 
-def test_an_outage_is_never_a_verdict(project, monkeypatch):
+def test_an_outage_is_never_a_verdict(embedded, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    project.declare("t", "id int")
-    project.deliver("t", "id\n1\n")
-    project.passes("t", "bronze")
+    embedded.declare("t", "id int")
+    embedded.deliver("t", "id\n1\n")
+    embedded.passes("t", "bronze")
     with monkeypatch.context() as patch:
         patch.setattr(Step, "overwrite", full_disk)
         with pytest.raises(InfrastructureError, match="No space left") as raised:
-            project.run("t")
+            embedded.run("t")
     assert raised.value.__context__ is None
-    project.passes("t")
-    assert project.ledger("status") == [(1, "PASSED")]
+    embedded.passes("t")
+    assert embedded.ledger("status") == [(1, "PASSED")]
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_half_loaded(project, monkeypatch):

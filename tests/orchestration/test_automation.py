@@ -76,20 +76,20 @@ class Ticks:
         return [names(request.asset_selection) for request in tick.run_requests]
 
 
-def test_a_joining_gold_follows_a_table_that_was_materialized_alone(project, instance):
-    declare(project, "rates")
-    declare(project, "sales", "silver.rates")
-    tick = Ticks(project, instance)
+def test_a_joining_gold_follows_a_table_that_was_materialized_alone(embedded, instance):
+    declare(embedded, "rates")
+    declare(embedded, "sales", "silver.rates")
+    tick = Ticks(embedded, instance)
     assert tick() == []
-    project.deliver("rates", "id\n1\n")
-    project.deliver("sales", "id\n2\n")
-    project.run_all()
+    embedded.deliver("rates", "id\n1\n")
+    embedded.deliver("sales", "id\n2\n")
+    embedded.run_all()
     assert tick() == []
-    project.deliver("rates", "id\n30\n")
-    project.passes("rates")
+    embedded.deliver("rates", "id\n30\n")
+    embedded.passes("rates")
     assert tick() == [["gold.sales"]]
     assert launch(tick.definitions, instance, "gold.sales").success
-    assert project.rows("gold.sales") == [(2,), (30,)]
+    assert embedded.rows("gold.sales") == [(2,), (30,)]
     assert tick() == []
 
 

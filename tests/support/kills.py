@@ -10,6 +10,7 @@ from deltalake.table import TableAlterer
 
 from pla_dagster.lake import delta
 from pla_dagster.lake.engine import Engine
+from pla_dagster.lake.layout import LEDGER
 
 WRITES = (
     (Engine, ("write", "merge")),
@@ -28,13 +29,26 @@ def _raise():
     raise Killed
 
 
+def _kind(owner, name, arguments):
+    """The writer, and what it commits."""
+    if owner is Engine:
+        # The mode of a write, or what the last clause of a merge does.
+        return "engine", arguments[-1].rpartition(" THEN ")[2]
+    if name == "write_deltalake":
+        return "delta-rs", "ledger" if LEDGER.name in arguments[0].table_uri else "record"
+    return "delta-rs", name
+
+
 def after_each_write(patch, action):
+    """Gives a list that grows by the kind of each write."""
     writes = []
 
-    def counting(original):
+    def counting(owner, name):
+        original = getattr(owner, name)
+
         def write(*arguments, **options):
             result = original(*arguments, **options)
-            writes.append(original)
+            writes.append(_kind(owner, name, arguments))
             action(len(writes))
             return result
 
@@ -42,7 +56,8 @@ def after_each_write(patch, action):
 
     for owner, names in WRITES:
         for name in names:
-            patch.setattr(owner, name, counting(getattr(owner, name)))
+            patch.setattr(owner, name, counting(owner, name))
+    return writes
 
 
 def kill_after_write(patch, number, die=_raise):

@@ -117,15 +117,15 @@ def test_a_first_load_of_only_a_header_publishes_an_empty_table(project):
     assert project.sql("select count(*) from gold.t") == [(0,)]
 
 
-def test_nothing_new_is_a_success_that_starts_no_engine(project, monkeypatch):
-    project.declare("t", "id int", mode="incremental")
-    assert {report.outcome for report in project.run("t").values()} == {"skipped"}
-    project.deliver("t", "id\n1\n")
-    project.passes("t")
-    project.deliver("t", "", "still-uploading.csv")
+def test_nothing_new_is_a_success_that_starts_no_engine(embedded, monkeypatch):
+    embedded.declare("t", "id int", mode="incremental")
+    assert {report.outcome for report in embedded.run("t").values()} == {"skipped"}
+    embedded.deliver("t", "id\n1\n")
+    embedded.passes("t")
+    embedded.deliver("t", "", "still-uploading.csv")
     with monkeypatch.context() as patch:
         patch.setattr("pla_dagster.lake.engine.Engine.spark", None)
-        reports = project.run("t")
+        reports = embedded.run("t")
     assert {report.outcome for report in reports.values()} == {"unchanged"}
     assert "still-uploading.csv is empty" in reports["bronze"].warnings[0]
 

@@ -70,12 +70,12 @@ def test_each_row_lands_in_one_place_with_all_its_reasons(project):
 @pytest.mark.parametrize(
     ("tolerance", "status"), [("0", "FAILED"), ("1", "FAILED"), ("2", "PASSED"), ("1.9%", "FAILED"), ("2%", "PASSED")]
 )
-def test_tolerance_decides(project, tolerance, status):
-    project.declare("t", "id int", tolerance=tolerance, version="1.2.0")
-    project.deliver("t", "\n".join(["id", "x", "y", *map(str, range(98))]))
-    project.run("t", "copper")
+def test_tolerance_decides(embedded, tolerance, status):
+    embedded.declare("t", "id int", tolerance=tolerance, version="1.2.0")
+    embedded.deliver("t", "\n".join(["id", "x", "y", *map(str, range(98))]))
+    embedded.run("t", "copper")
     columns = ("contract_name", "contract_version", "status", "row_count", "violation_count")
-    assert project.ledger(*columns) == [(1, "t", "1.2.0", status, 100, 2)]
+    assert embedded.ledger(*columns) == [(1, "t", "1.2.0", status, 100, 2)]
 
 
 def test_a_failed_run_changes_nothing_published_and_silver_alone_reads_the_last_pass(project):
@@ -132,12 +132,12 @@ def test_a_rule_that_old_rows_break_can_be_taken_back(project):
     assert project.rows("quarantine.t") == []
 
 
-def test_a_changed_description_rebuilds_nothing(project):
-    project.declare("t", "id int")
-    project.deliver("t", "id\n1\n")
-    project.passes("t")
-    project.declare("t", {"field": "id", "type": "int", "description": "New words"}, consumers=["someone"])
-    assert {report.outcome for report in project.run("t").values()} == {"unchanged"}
+def test_a_changed_description_rebuilds_nothing(embedded):
+    embedded.declare("t", "id int")
+    embedded.deliver("t", "id\n1\n")
+    embedded.passes("t")
+    embedded.declare("t", {"field": "id", "type": "int", "description": "New words"}, consumers=["someone"])
+    assert {report.outcome for report in embedded.run("t").values()} == {"unchanged"}
 
 
 def test_unique_holds_over_the_current_rows(project):
