@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 PORT ?= 3000
 export DAGSTER_DISABLE_TELEMETRY := true
 
-.PHONY: install demo ui test test-spark lint lock
+.PHONY: install demo ui bytecode test test-embedded test-parity test-spark lint lock
 
 install: $(INSTALLED)
 
@@ -23,12 +23,23 @@ ui: $(INSTALLED)
 	mkdir -p .dagster && cp dagster.yaml .dagster/
 	PATH="$(CURDIR)/$(BIN):$$PATH" DAGSTER_HOME="$(CURDIR)/.dagster" dagster dev --workspace workspace.yaml --host 127.0.0.1 --port $(PORT)
 
-test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 -m 'not spark'
-	$(BIN)/pytest --engine spark -m 'parity or spark'
+# Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile the package anew.
+bytecode: $(INSTALLED)
+	@$(BIN)/python -m compileall -q pla_dagster
 
-test-spark: $(INSTALLED)
-	$(BIN)/pytest --engine spark -m 'engine or spark'
+# On tiny tables Spark keeps only one core busy, so it runs beside the embedded tests, or beside a second Spark.
+test:
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-embedded test-parity
+
+test-embedded: bytecode
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not spark'
+
+# Its report comes in one piece, so that the two do not mix.
+test-parity: bytecode
+	report=$$($(BIN)/pytest --engine spark -m 'parity or spark' 2>&1); status=$$?; printf '\n%s\n' "$$report"; exit $$status
+
+test-spark: bytecode
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --engine spark -m 'engine or spark'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
