@@ -81,7 +81,7 @@ def test_an_outage_is_retried_and_exits_3(folder, pla):
 
 def test_ctrl_c_ends_the_run_and_exits_130(folder, pla, monkeypatch):
     declare(folder, "orders")
-    monkeypatch.setattr("pla_dagster.zones.steps.run_step", lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    monkeypatch.setattr("pla_dagster.zones.chain.run_step", lambda *_: os.kill(os.getpid(), signal.SIGINT))
     result = pla("run")
     assert (result.exit_code, result.stdout) == (130, "")
     assert "Traceback" not in result.stderr
