@@ -20,6 +20,7 @@ _KEYS = "contract file kind old_version new_version changes consumers reaches re
 def _row(review: "Review") -> tuple[object, ...]:
     changes = [
         {"kind": each.kind, "zones": each.zones, "column": each.column, "message": each.text, "origin": each.origin}
+        | {"loosens": each.loosens}
         for each in review.changes
     ]
     reaches = [

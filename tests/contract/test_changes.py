@@ -53,6 +53,10 @@ def table(x=None, *, name="t", **options):
     return contract(name, "id int key", *fields, **options)
 
 
+def catalog(**keys):
+    return {"catalog.yaml": {"fields": {"x": keys}}}
+
+
 def text_of(reviews):
     return markdown(Comparison("main", "0" * 40, list(reviews.values())))
 
@@ -219,7 +223,7 @@ def test_what_a_tighter_class_forces_is_never_blocked(compare, classification):
 
     own = silver({"silver_name": "y", "datatype": "int", "expression": "x + 1"}, order_by=["x"], partition_by=["x"])
     old = {"t": table(**own, **terms), "u": reader("select id, x + 1 as z from silver.t where x > 0")}
-    new = {"t": table({"classification": classification}, **terms), "u": reader("select id from silver.t")}
+    new = {"t": table(**terms), "u": reader("select id from silver.t"), **catalog(classification=classification)}
     assert [(review.kind, review.failures) for review in compare(old, new).values()] == [(R, [])] * 2
 
 
@@ -372,6 +376,17 @@ POLICY_CASES = {
     "moved back": ({"deprecated": "2029-06-01"}, {"deprecated": "2029-01-01"}, ["deprecated: 2029-06-01"]),
     "loosened": (field(classification="confidential"), {"version": "1.1.0"}, ["approvals: - {version: 1.1.0"]),
     "loosened and approved": (field(classification="confidential"), {"version": "1.1.0"} | approved("1.1.0"), []),
+    "a pasted approval": ({}, IN_ORDER | approved(by="<NAME>"), [APPROVAL]),
+    "dropped by its author": ({}, field(classification="restricted"), ["approvals: - {version: 1.0.0"]),
+    "hashed by its author": ({}, field(classification="pii"), ["approvals: - {version: 1.0.0"]),
+    "hashed and approved": ({}, field(classification="pii") | approved("1.0.0"), []),
+    "hashed under a spent approval": (
+        approved("1.0.0"),
+        field(classification="pii") | approved("1.0.0"),
+        ["version: 1.1.0", "approvals: - {version: 1.1.0"],
+    ),
+    "made confidential": ({}, field(classification="confidential"), []),
+    "a new table that lowers": (None, gold("x", x={"classification": "public", "reason": "Harmless"}), ["approvals"]),
     "lowered with a reason": (
         gold("id"),
         gold("id, x", x={"classification": "public", "reason": "Harmless"}) | {"version": "1.1.0"},
@@ -421,3 +436,130 @@ def test_without_a_copper_schema_silvers_column_holds_the_date(compare):
         return content
 
     assert compare(declared("id", "x"), declared("id", **IN_ORDER))["t"].failures == []
+
+
+def messages(review):
+    return [change.text for change in review.changes]
+
+
+def reader(sql, **columns):
+    return table(False, name="u", gold={"sql": sql, "columns": columns}, version="1.0.0")
+
+
+def test_a_type_that_changes_upstream_breaks_each_contract_that_publishes_it(compare):
+    selects = "x, max(x) as most, count(x) as n, cast(x as string) as held, x is null as lacks"
+    readers = {
+        "u": reader(f"select {selects} from silver.t group by x"),
+        "v": table(False, name="v", gold={"sql": "with c as (select * from gold.u) select x, n from c"}),
+    }
+    for was, now in (({}, {"type": "bigint"}), ({"type": "string", "classification": "pii"}, {"type": "string"})):
+        reviews = compare({"t": table(was), **readers}, {"t": table(now), **readers})
+        broken = {name: [each.column for each in reviews[name].changes if each.kind == B] for name in readers}
+        assert broken == {"u": ["x", "most"], "v": ["x"]}
+        assert [failure.fix for failure in reviews["u"].failures] == ["version: 2.0.0"]
+
+
+def test_a_change_upstream_waits_for_the_day_that_its_reader_announces(compare):
+    def failures(day):
+        query = {"name": "u", "gold": {"sql": "select x from silver.t"}, **policy()}
+        old = {"t": table(version="1.0.0"), "u": table(version="1.0.0", **query)}
+        new = {"t": table(**BREAKS | V2 | on(day)), "u": table(**V2 | approved() | on("2030-01-31"), **query)}
+        return [(name, each.fix) for name, review in compare(old, new).items() for each in review.failures]
+
+    assert (failures(None), failures("2030-01-31")) == ([("t", NOTICE)], [])
+
+
+JOINED = "select a.id, count(*) as n from silver.t a left join copper.t b on a.id = b.id {} group by a.id, b.id"
+PLAIN, FILTERED = JOINED.format(""), JOINED.format("where a.x is not null and a.id > 0")
+CTE = "with c as (select {} from silver.t) select * from c"
+BOTH = "select {0} from silver.t union {1} select {0} from copper.t"
+QUERY_CASES = {
+    "an alias": (PLAIN, PLAIN.replace("b.", "z.").replace(" b ", " z "), D),
+    "outer": (PLAIN, PLAIN.replace("left", "left outer"), D),
+    "the order of groups": (PLAIN, PLAIN.replace("a.id, b.id", "b.id, 1"), D),
+    "a final order": (PLAIN, PLAIN + " order by n", D),
+    "count(1)": (PLAIN, PLAIN.replace("*", "1"), D),
+    "a column through a CTE": (CTE.format("id"), CTE.format("id, x"), C),
+    "a column through UNION ALL": (BOTH.format("id", "all"), BOTH.format("id, x", "all"), C),
+    "a column through UNION": (BOTH.format("id", ""), BOTH.format("id, x", ""), B),
+    "a column under a CTE's DISTINCT": (CTE.format("distinct id"), CTE.format("distinct id, x"), B),
+    "a formula in a CTE": (CTE.format("id"), CTE.format("x as id"), B),
+    "an inner join": (PLAIN, PLAIN.replace("left ", ""), B),
+    "the other table's column": (PLAIN, PLAIN.replace("select a.id", "select b.id"), B),
+    "a count of values": (PLAIN, PLAIN.replace("*", "b.x"), B),
+    "an order under LIMIT": (PLAIN + " order by n limit 1", PLAIN + " order by n desc limit 1", B),
+    "the order of a rollup": (PLAIN + " with rollup", PLAIN.replace("a.id, b.id", "b.id, a.id") + " with rollup", B),
+    "a first aggregate": (CTE.format("1 as one"), CTE.format("1 as one, count(*) as n"), B),
+    "a generator": (CTE.format("id"), CTE.format("id, explode(array(1, 2)) as n"), B),
+}
+
+
+@pytest.mark.parametrize("case", QUERY_CASES)
+def test_only_what_is_provably_harmless_in_a_query_passes(compare, case):
+    was, now, kind = QUERY_CASES[case]
+    review = compare({"t": table(gold={"sql": was})}, {"t": table(gold={"sql": now})})["t"]
+    assert review.kind == kind
+    assert not {"is computed in another way", "`sql` changed, and gives the same rows"} <= set(messages(review))
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "kind"),
+    [
+        (FILTERED, JOINED.format("where a.id > 0"), R),
+        (FILTERED, FILTERED.replace("is not null", "is null"), R),
+        (FILTERED, PLAIN, B),
+        (FILTERED, FILTERED.replace("left ", ""), B),
+        (FILTERED, FILTERED.replace("a.x is not null", "b.id > 5"), B),
+        (FILTERED, FILTERED.replace("a.id > 0", "a.id > 0 and b.x is null"), B),
+        ("select a.id from silver.t a left join copper.t b on a.x = b.x", "select id from silver.t", R),
+    ],
+)
+def test_a_tighter_class_excuses_only_the_clauses_that_name_its_column(compare, was, now, kind):
+    new = {"t": table(), "u": reader(now), **catalog(classification="pii")}
+    assert compare({"t": table(), "u": reader(was)}, new)["u"].kind == kind
+
+
+def test_pointing_a_field_at_a_protected_entry_needs_approval(compare):
+    entries = {"catalog.yaml": {"fields": {"secret": {"classification": "restricted"}}}}
+    review = compare(governed({}) | entries, governed(field(catalog="secret")) | entries)["t"]
+    assert [failure.fix[:9] for failure in review.failures] == ["approvals"]
+
+
+def test_a_new_contract_over_a_protected_source_needs_the_platforms_approval(compare):
+    old = {"t": table({"classification": "pii"}, **sources(dev=PATH)), "platform.yaml": policy()}
+    own = policy(breaking_changes_require="me") | approved("1.0.0", role="me")
+    review = compare(old, old | {"u": table(name="u", version="1.0.0", **sources(dev=PATH), **own)})["u"]
+    assert [failure.fix for failure in review.failures] == [
+        "approvals:\n  - {version: 1.0.0, role: central, by: <NAME>}"
+    ]
+
+
+def test_a_lowered_column_is_said_to_keep_its_class(compare):
+    files = {"t": table(), "u": reader("select x from silver.t", x={"classification": "public", "reason": "Harmless"})}
+    review = compare(files, files | catalog(classification="confidential"))["u"]
+    assert messages(review) == ["keeps its stated class `public`, though its inputs are now `confidential`"]
+    assert review.failures == []
+
+
+def test_the_catalogs_source_name_is_one_change(compare):
+    review = compare({"t": table()} | catalog(type="int"), {"t": table()} | catalog(type="int", source_name=["EX"]))[
+        "t"
+    ]
+    assert [(each.text, each.origin) for each in review.changes] == [
+        ("`source_name` `x` → `EX`, `x`", "contracts/catalog.yaml")
+    ]
+
+
+def test_guardrails_are_reported_with_those_that_loosen(compare):
+    strict = {
+        "environments": {"prd": {"allow": {"formats": ["csv"], "projects": []}}},
+        "naming": {"tables": {"pattern": "[a-z]+", "example": "t"}},
+    }
+    loose = {
+        "environments": {"prd": {"allow": {"formats": ["csv", "json"]}}},
+        "approved_overwrites": {"t": {"by": "ana", "reason": "Small"}},
+    }
+    loosened = compare({"platform.yaml": strict}, {"platform.yaml": loose})
+    assert text_of(loosened).splitlines()[2] == "`contracts/platform.yaml` changed, and **loosens 4 guardrails**."
+    tightened = compare({"platform.yaml": loose}, {"platform.yaml": strict})[None]
+    assert [change.loosens for change in tightened.changes] == [False] * 4

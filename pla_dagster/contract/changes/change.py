@@ -16,7 +16,7 @@ Judge = Callable[[Any, Any], Kind]
 """Takes the value as it was, and as it is."""
 Kinds = Mapping[str, Kind | Judge | None]
 """By attribute. None is for one that has code of its own, or that only follows from another."""
-_KEYS = {"former_names": "source_name", "fails_on_drift": "drift: fail", "overwrites": "write_mode: overwrite"}
+_KEYS = {"fails_on_drift": "drift: fail", "overwrites": "write_mode: overwrite"}
 _PROSE = ("description", "gold_description", "reason")
 
 
@@ -34,6 +34,8 @@ class Change:
     """The shared file that it comes from."""
     loosens: bool = False
     """It weakens protection or review, so it needs approval whatever its kind."""
+    withdraws: bool = False
+    """The contract's own file hashes or drops a column. That waits for no notice, but needs approval."""
     deprecated: date | None = None
     """Of what is removed, the date that stood at the ref."""
     moved: tuple[date | None, date] | None = None

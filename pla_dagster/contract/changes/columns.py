@@ -13,10 +13,12 @@ from pla_dagster.contract.changes.change import (
     reordered,
     transition,
 )
-from pla_dagster.contract.changes.queries import same_expression, shape_of
-from pla_dagster.contract.changes.sides import Sides
+from pla_dagster.contract.changes.queries import is_forced, same_expression
+from pla_dagster.contract.changes.shapes import HASH, UNNAMED
+from pla_dagster.contract.changes.sides import Side, Sides
 from pla_dagster.contract.changes.text import code
-from pla_dagster.contract.table import Column, GoldColumn, SilverField, Table, TableRef
+from pla_dagster.contract.scalars import Classification, is_below
+from pla_dagster.contract.table import Column, GoldColumn, SilverField, Table, TableRef, most_sensitive
 
 COLUMN_KINDS: Kinds = {
     "name": "breaking",
@@ -46,7 +48,31 @@ def _kept(was: Column, now: Column, zone: str) -> Iterator[Change]:
         yield Change("breaking", "type", transition("type", was.type, now.type), (zone,), now.name)
 
 
-def _published(sides: Sides, ref: TableRef, stated: _Stated) -> Iterator[Change]:
+def _inherited(side: Side, column: Column) -> Classification:
+    inputs = (side.columns(ref.stored).get(name.lower()) for ref, name in column.inputs)
+    return most_sensitive(each.classification for each in inputs if each)
+
+
+def lowered(zone: str, column: Column) -> Change:
+    text = f"is stated to be {code(column.classification)}, below its inputs"
+    return Change("compatible", "reason", text, (zone,), column.name, loosens=True)
+
+
+def _lowering(sides: Sides, zone: str, was: Column | None, now: Column, *, had_reason: bool) -> Iterator[Change]:
+    """Of a column that is below its inputs."""
+    if was is None:
+        yield lowered(zone, now)
+    elif was.classification == now.classification:
+        gained = replace(now, inputs=tuple(set(now.inputs) - set(was.inputs)))
+        inherited = _inherited(sides.new, now)
+        if not had_reason or (gained.inputs and is_below(now.classification, _inherited(sides.new, gained))):
+            yield lowered(zone, now)
+        elif is_below(_inherited(sides.old, was), inherited):
+            text = f"keeps its stated class {code(now.classification)}, though its inputs are now {code(inherited)}"
+            yield Change("regulatory", "kept_class", text, (zone,), now.name)
+
+
+def _published(sides: Sides, ref: TableRef, were_stated: _Stated, stated: _Stated) -> Iterator[Change]:
     before, after = sides.old.columns(ref), sides.new.columns(ref)
     for name, column in before.items():
         if name not in after:
@@ -58,25 +84,23 @@ def _published(sides: Sides, ref: TableRef, stated: _Stated) -> Iterator[Change]
             yield added(ref.zone, column.name, stated[name].deprecated if name in stated else None)
         elif before[name] != column:
             yield from _kept(before[name], column, ref.zone)
-        if column.reason and (name not in before or not before[name].reason):
-            text = f"is stated to be {code(column.classification)}, below its inputs"
-            if name not in before or before[name].classification == column.classification:
-                # Of a column that was there, the class stays only because its inputs have become more sensitive.
-                yield Change("compatible", "reason", text, (ref.zone,), column.name, loosens=True)
+        if column.reason:
+            had_reason = name in were_stated and bool(were_stated[name].reason)
+            yield from _lowering(sides, ref.zone, before.get(name), column, had_reason=had_reason)
     yield from reordered(list(before), list(after), ref.zone)
 
 
 def _excused(sides: Sides, ref: TableRef, change: Change, *, is_computed: bool) -> Change:
     """What a column's input forces on it by being hashed or dropped is part of that change of class."""
     column = (ref, (change.column or "").lower())
-    is_forced = column in sides.dropped or (column in sides.hashed and (is_computed or change.key == "type"))
-    return replace(change, kind="regulatory") if is_forced and change.kind == "breaking" else change
+    is_excused = column in sides.dropped or (column in sides.hashed and (is_computed or change.key == "type"))
+    return replace(change, kind="regulatory") if is_excused and change.kind == "breaking" else change
 
 
 def silver_changes(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
     ref = TableRef("silver", old.name)
     before, after = ({each.name.lower(): each for each in table.silver if each.name[0] != "_"} for table in (old, new))
-    changes = list(_published(sides, ref, after))
+    changes = list(_published(sides, ref, before, after))
     for name, column in after.items():
         if before.get(name, column) != column:
             changes += differences(before[name], column, SILVER_KINDS, "silver", column.name, ["expression"])
@@ -85,27 +109,44 @@ def silver_changes(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
         yield _excused(sides, ref, change, is_computed=bool(was and was.expression))
 
 
+def _retyped(was: str, now: str) -> str:
+    if HASH in (was, now):
+        return "is no longer a hash, as its input is not" if was == HASH else "becomes a hash, as its input does"
+    if was.startswith(UNNAMED) or now.startswith(UNNAMED):
+        return "is computed from an input whose type changes, so its own may; a `cast` holds it"
+    return f"{transition('type', was, now)}, as its input changes"
+
+
 def _query_changes(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
-    ref, was, now = TableRef("gold", old.name), shape_of(old), shape_of(new)
-    if was.rows != now.rows:
-        read = {source.stored for source in old.gold_inputs}
-        is_forced = any(source in read and was.decides_rows(source, name) for source, name in sides.protected)
-        text = "`sql` reads, joins, filters or groups in another way"
-        yield Change("regulatory" if is_forced else "breaking", "sql", text, ("gold",))
-    else:
-        yield Change("descriptive", "sql", "`sql` changed, and gives the same rows", ("gold",))
-    before = sides.old.columns(ref)
+    """The same SQL can give other rows or types, when the tables that it reads have changed."""
+    ref, was, now = TableRef("gold", old.name), sides.old.shapes.of(old.name), sides.new.shapes.of(new.name)
+    is_edited, is_recomputed = old.gold_sql != new.gold_sql, False
+    kept = sides.old.columns(ref)
     for name, column in sides.new.columns(ref).items():
-        if name in before and not was.selects_like(now, name):
+        before, after = was.column(name), now.column(name)
+        if name not in kept or not before or not after:
+            continue
+        if before.text != after.text:
+            is_recomputed = True
             yield Change("breaking", "expression", "is computed in another way", ("gold",), column.name)
+        elif before.type != after.type and (ref, name) not in sides.protected:
+            yield Change("breaking", "type", _retyped(before.type, after.type), ("gold",), column.name)
+    if was.clauses != now.clauses:
+        text = "`sql` reads, joins, filters or groups in another way"
+        text += "" if is_edited else ", as the columns of its inputs change"
+        yield Change("regulatory" if is_forced(was, now, sides.protected) else "breaking", "sql", text, ("gold",))
+    elif is_edited and not is_recomputed:
+        yield Change("descriptive", "sql", "`sql` changed, and gives the same rows", ("gold",))
 
 
 def gold_changes(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
     ref = TableRef("gold", old.name)
     before, after = ({each.name.lower(): each for each in table.gold_columns} for table in (old, new))
-    changes = list(_query_changes(sides, old, new)) if old.gold_sql != new.gold_sql else []
+    changes: list[Change] = []
     if ref in sides.old.project.columns:
-        changes += _published(sides, ref, after)
+        if (old.gold_sql or new.gold_sql) and ref in sides.disturbed:
+            changes += _query_changes(sides, old, new)
+        changes += _published(sides, ref, before, after)
     else:
         yield Change("unknown", "invalid", "not compared, as it read a contract that was invalid", ("gold",))
     kept = sides.old.columns(ref)
@@ -120,7 +161,7 @@ def gold_changes(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
             # It is judged where it was made, and this column is among those that it reaches.
             continue
         # Whether a default Gold's column is computed is decided in Silver.
-        is_computed = any(each.expression for each in old.silver if each.name.lower() == name) or bool(
-            old.gold_sql and shape_of(old).is_computed(name)
-        )
+        term = sides.old.shapes.of(old.name).column(name) if old.gold_sql else None
+        is_computed = any(each.expression for each in old.silver if each.name.lower() == name)
+        is_computed |= bool(term and term.is_computed)
         yield _excused(sides, ref, change, is_computed=is_computed)

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from datetime import date
 
 from pla_dagster.contract.changes.change import Change
-from pla_dagster.contract.changes.policy import CONSUMER_SIGN_OFF, Policy, days_after
+from pla_dagster.contract.changes.policy import CONSUMER_SIGN_OFF, PLACEHOLDER, Policy, days_after
 from pla_dagster.contract.changes.text import code, listed, yaml_text
 from pla_dagster.contract.table import Table
 from pla_dagster.wording import counted
 
 _FIRST = "1.0.0"
 _PLACES = {"copper": "on the field", "silver": "on Silver's column", "gold": "under `gold.columns`"}
+
+_MARGIN = "The date counts from the day of the last check before merging, so leave a margin: write a later one."
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,36 @@ def _next(version: str | None, *, major: bool) -> str:
     return f"{first + 1}.0.0" if major else f"{first}.{second + 1}.0"
 
 
+def _is_approved(table: Table) -> bool:
+    versions = [each.version for each in table.approvals] + [each.version for each in table.sign_offs]
+    return _numbers(table.contract_version or _FIRST) in map(_numbers, versions)
+
+
+def _to_approve(changes: Sequence[Change]) -> str | None:
+    if any(change.kind == "breaking" for change in changes):
+        return "A breaking change"
+    if any(change.withdraws for change in changes):
+        return "Hashing or dropping a column in the contract itself"
+    return "A looser classification or review" if any(change.loosens for change in changes) else None
+
+
 def _version(policy: Policy, old: Table | None, new: Table, changes: Sequence[Change]) -> tuple[str, Failure | None]:
     """The version that the changes go out under, which is the one to approve, even if it is not written yet."""
     was, now = old.contract_version if old else None, new.contract_version
     kind = next((kind for kind in ("breaking", "compatible") if any(each.kind == kind for each in changes)), None)
-    least = _next(was, major=kind == "breaking") if kind else was or _FIRST
+    is_spent = bool(old and policy.roles and any(change.withdraws for change in changes) and _is_approved(old))
+    least = _next(was, major=kind == "breaking") if kind or is_spent else was or _FIRST
     if now and (was is None or _numbers(now) >= _numbers(least)):
         return now, None
     if was is None:
-        is_reviewed = policy.roles and any(change.kind == "breaking" or change.loosens for change in changes)
+        is_reviewed = policy.roles and _to_approve(changes)
         if not (kind and policy.needs_version) and not is_reviewed:
             return least, None
         message = "The change policy needs a `version`."
     elif now is None or _numbers(now) < _numbers(was):
         message = f"The version was {code(was)}, and cannot {'go down' if now else 'be dropped'}."
+    elif not kind:
+        message = f"The approval of {code(was)} was for another change, so this one needs a new minor version."
     else:
         message = f"A {kind} change needs a new {'major' if kind == 'breaking' else 'minor'} version."
     return least, Failure(message, f"version: {least}")
@@ -74,12 +92,15 @@ def _by(policy: Policy, *roles: str) -> str:
 
 
 def _approval(policy: Policy, table: Table, version: str, what: str, advice: str = "") -> Iterator[Failure]:
-    """`by` is left empty, which is invalid, so that pasting the fix approves nothing."""
+    """`by` is a placeholder, so that pasting the fix approves nothing."""
+    advice += f" Replace {code(PLACEHOLDER)} with who agreed."
     for role in policy.roles:
         if role == CONSUMER_SIGN_OFF:
             if missing := _unsigned(policy, table, version):
                 names = ", ".join(code(name) + _by(policy, name, role) for name in missing)
-                lines = [f'  - {{version: {version}, consumer: {yaml_text(name)}, by: ""}}' for name in missing]
+                lines = [
+                    f"  - {{version: {version}, consumer: {yaml_text(name)}, by: {PLACEHOLDER}}}" for name in missing
+                ]
                 message = f"{what} needs a sign-off of {code(version)} from {names}.{advice}"
                 yield Failure(message, "\n".join(["sign_offs:", *lines]))
         elif not any(
@@ -87,7 +108,9 @@ def _approval(policy: Policy, table: Table, version: str, what: str, advice: str
             for each in table.approvals
         ):
             message = f"{what} needs {code(role)} for {code(version)}{_by(policy, role)}.{advice}"
-            yield Failure(message, f'approvals:\n  - {{version: {version}, role: {yaml_text(role)}, by: ""}}')
+            yield Failure(
+                message, f"approvals:\n  - {{version: {version}, role: {yaml_text(role)}, by: {PLACEHOLDER}}}"
+            )
 
 
 def _earliest_dates(
@@ -119,7 +142,7 @@ def _undeprecated(policy: Policy, changes: Sequence[Change], today: date) -> Ite
         if names:
             yield Failure(
                 f"{listed(names)} cannot go without {counted(policy.deprecation_days, 'day')} of deprecation. "
-                f"Put it back, and first merge this, {place}.",
+                f"Put it back, and first merge this, {place}. {_MARGIN}",
                 f"deprecated: {today}",
             )
 
@@ -128,7 +151,8 @@ def _backdated(policy: Policy, changes: Sequence[Change], today: date) -> Iterat
     for change in changes if policy.deprecation_days or policy.notice_days else ():
         if change.moved and change.moved[1] < (least := min(change.moved[0] or today, today)):
             what = code(change.column) if change.column else "the table"
-            yield Failure(f"The deprecation of {what} cannot be backdated.", f"deprecated: {least}")
+            margin = f" {_MARGIN}" if least == today else ""
+            yield Failure(f"The deprecation of {what} cannot be backdated.{margin}", f"deprecated: {least}")
 
 
 def check_change(
@@ -137,16 +161,16 @@ def check_change(
     version, failure = _version(policy, old, new, changes)
     if failure:
         yield failure
+    if what := _to_approve(changes):
+        yield from _approval(policy, new, version, what)
     if old is None:
         return
-    if any(change.kind == "breaking" for change in changes):
-        yield from _approval(policy, new, version, "A breaking change")
-    elif any(change.loosens for change in changes):
-        yield from _approval(policy, new, version, "A looser classification or review")
     starts = max(new.effective_date or today, today)
     if too_soon := [each for each in _earliest_dates(policy, old, new, changes, version, today) if starts < each[0]]:
         reasons = [reason for _, reason in sorted(too_soon, reverse=True)]
-        yield Failure(" ".join(reasons[:3]), f"effective_date: {max(too_soon)[0]}")
+        tomorrow = _earliest_dates(policy, old, new, changes, version, days_after(today, 1))
+        margin = [_MARGIN] if max(tomorrow)[0] > max(too_soon)[0] else []
+        yield Failure(" ".join(reasons[:3] + margin), f"effective_date: {max(too_soon)[0]}")
     yield from _undeprecated(policy, changes, today)
     yield from _backdated(policy, changes, today)
 
@@ -157,7 +181,7 @@ def check_removal(policy: Policy, old: Table, today: date) -> Iterator[Failure]:
     yield from _approval(policy, old, version, "Removing the table", advice)
     wait = max(policy.deprecation_days, _notice_days(policy, old, version))
     if wait and old.deprecated is None:
-        message = f"The table cannot go without {counted(wait, 'day')} of deprecation.{advice}"
+        message = f"The table cannot go without {counted(wait, 'day')} of deprecation.{advice} {_MARGIN}"
         yield Failure(message, f"deprecated: {today}")
     elif wait and old.deprecated and today < (end := days_after(old.deprecated, wait)):
         message = f"The table was deprecated on {old.deprecated}, and stays until {end}. Put the file back until then."

@@ -18,6 +18,7 @@ from pla_dagster.contract.changes.change import (
     reordered,
     transition,
 )
+from pla_dagster.contract.changes.origins import catalog_tightens
 from pla_dagster.contract.changes.sides import Sides
 from pla_dagster.contract.changes.text import code, listed
 from pla_dagster.contract.datatypes import parse_value
@@ -28,8 +29,6 @@ from pla_dagster.wording import counted
 
 FIELD_KINDS: Kinds = {
     "name": "breaking",
-    "source_name": "compatible",
-    "former_names": "compatible",
     "type": "breaking",
     "nullable": breaks_if_set,
     "optional": "compatible",
@@ -42,6 +41,7 @@ FIELD_KINDS: Kinds = {
     "description": "descriptive",
     "catalog": "descriptive",
     "deprecated": "descriptive",
+    **dict.fromkeys(("source_name", "former_names")),
     **dict.fromkeys(("primary_key", "classification", "allowed_values", "min", "max", "has_rules")),
 }
 
@@ -87,6 +87,9 @@ def _allowed_values(old: Field, new: Field) -> tuple[Kind, str]:
 def _changes(old: Field, new: Field) -> Iterator[Change]:
     hidden = is_sensitive(old, new)
     yield from differences(old, new, FIELD_KINDS, "copper", new.name, ["pattern"] * hidden)
+    spellings = [(field.source_name, *field.former_names) for field in (old, new)]
+    if spellings[0] != spellings[1]:
+        yield Change("compatible", "source_name", transition("source_name", *spellings), ("copper",), new.name)
     if old.allowed_values != new.allowed_values:
         kind, text = _allowed_values(old, new)
         yield Change(kind, "allowed_values", text, ("copper",), new.name)
@@ -100,7 +103,7 @@ def _source_keys(field: Field) -> set[str]:
     return {match_key(name) for name in (field.source_name, *field.former_names)}
 
 
-def _exposures(old: Table, was: Field | None, field: Field) -> Iterator[Change]:
+def exposures(old: Table, was: Field | None, field: Field) -> Iterator[Change]:
     """A protected column of the source that comes back under another name is a loosened classification too."""
     keys = _source_keys(field) - (_source_keys(was) if was else set())
     for other in old.fields if keys else ():
@@ -120,11 +123,12 @@ def field_changes(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
         was = before.get(name)
         if was == field:
             continue
-        yield from _exposures(old, was, field)
+        yield from exposures(old, was, field)
         if was is None:
             yield added("copper", field.name, field.deprecated)
             continue
-        yield from reclassified(was.classification, field.classification, "copper", field.name)
+        for change in reclassified(was.classification, field.classification, "copper", field.name):
+            yield replace(change, withdraws=(copper, name) in sides.protected and not catalog_tightens(sides, field))
         is_unseen = "restricted" in (was.classification, field.classification)
         for change in _changes(was, field):
             yield replace(change, kind="compatible") if is_unseen and change.kind == "breaking" else change

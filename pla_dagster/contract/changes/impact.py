@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pla_dagster.contract.changes.change import Change
-from pla_dagster.contract.changes.queries import shape_of
 from pla_dagster.contract.changes.sides import Sides
 from pla_dagster.contract.lineage import ColumnRef, Lineage
 from pla_dagster.contract.table import ZONES, Table, TableRef
 
-_UNFELT = ("added", "order", "invalid", "partitions", "max_shrink", "fails_on_drift")
+_UNFELT = ("added", "order", "invalid", "partitions", "max_shrink", "fails_on_drift", "kept_class")
 """Changes that leave all that is downstream as it was."""
 ROWS = "*"
 """Among the columns that are reached: the table's rows may differ, and so any column."""
@@ -52,9 +51,11 @@ class Impact:
             reader
             for ref, name in columns
             for reader in self._sides.lineage.readers(ref)
+            for side in (self._sides.old, self._sides.new)
             if reader.zone == "gold"
-            and self._tables[reader.name].gold_sql
-            and shape_of(self._tables[reader.name]).decides_rows(ref, name)
+            and reader.name in side.tables
+            and side.tables[reader.name].gold_sql
+            and side.shapes.of(reader.name).decides_rows(ref, name)
         }
 
     def _reach(self, ref: TableRef, names: Iterable[str]) -> Reach:

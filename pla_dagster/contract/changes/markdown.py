@@ -103,7 +103,7 @@ def _regulatory(reviews: Sequence[Review]) -> list[str]:
     names: dict[str, list[str | None]] = defaultdict(list)
     for review in reviews:
         for change in review.changes:
-            if change.kind == "regulatory" and change.key == "classification":
+            if change.kind == "regulatory" and change.key in ("classification", "kept_class"):
                 names[_change(change)].append(review.name)
     if not names:
         return []
@@ -116,8 +116,8 @@ def _regulatory(reviews: Sequence[Review]) -> list[str]:
     return [
         "### Tighter classification: applies at once",
         "",
-        "It waits for no version, approval or `effective_date`. `pii` and `restricted` change the stored values "
-        "downstream too, and old versions of those tables are purged.",
+        "It waits for no notice or `effective_date`. `pii` and `restricted` change the stored values downstream too, "
+        "and old versions of those tables are purged.",
         "",
         *_cut([f"{text}, in {listed(each)}" for text, each in names.items()]),
         *([f"- Reaches: {listed(columns, _MOST_NAMES)}"] if columns else []),
@@ -130,6 +130,10 @@ def _summary(reviews: Sequence[Review]) -> str:
     kinds = Counter(review.kind for review in reviews if review.name)
     counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in KINDS if kinds[kind])
     changed = f"{counted(kinds.total(), 'contract')} changed: {counts}." if kinds else "No contract changed."
+    for platform in (review for review in reviews if review.name is None and review.kind != "unknown"):
+        looser = sum(change.loosens for change in platform.changes)
+        loosens = f", and **loosens {counted(looser, 'guardrail')}**" if looser else ""
+        changed = f"{changed if kinds else ''} {code(platform.file)} changed{loosens}.".lstrip()
     if failing := sum(bool(review.failures) for review in reviews):
         return f"{changed} **The change policy is broken** in {failing:,}."
     if any(change.kind == "unknown" for review in reviews for change in review.changes):

@@ -8,7 +8,7 @@ from pla_dagster.contract.changes.sides import Sides
 from pla_dagster.contract.library import RULES_FILE
 from pla_dagster.contract.table import LIST_KINDS, BoundRule, Field, Table
 
-_CATALOG_KEYS = {"lookups": LIST_KINDS, "checked_against": LIST_KINDS, "former_names": ("source_name",)}
+_CATALOG_KEYS = {"lookups": LIST_KINDS, "checked_against": LIST_KINDS}
 
 
 def _catalog_differs(sides: Sides, fields: Iterable[Field], key: str) -> bool:
@@ -22,8 +22,18 @@ def _catalog_differs(sides: Sides, fields: Iterable[Field], key: str) -> bool:
     return False
 
 
+def catalog_tightens(sides: Sides, field: Field) -> bool:
+    """Whether an edit of the catalog gives the field its class. Pointing a field at an old entry is not one."""
+    for name in field.catalog:
+        was, now = sides.old.project.catalog.entries.get(name), sides.new.project.catalog.entries[name]
+        is_edited = was is None or (was.classification, was.source_name) != (now.classification, now.source_name)
+        if is_edited and now.classification == field.classification:
+            return True
+    return False
+
+
 def column_origin(sides: Sides, old: Table, new: Table, change: Change) -> str | None:
-    if "copper" not in change.zones or change.column is None:
+    if "copper" not in change.zones or change.column is None or change.withdraws:
         return None
     fields = [field for table in (old, new) for field in table.fields if field.name == change.column]
     return CATALOG_FILE if _catalog_differs(sides, fields, change.key) else None

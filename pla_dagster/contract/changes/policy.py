@@ -11,6 +11,12 @@ from pla_dagster.contract.scalars import parse_duration
 from pla_dagster.contract.table import Table
 
 CONSUMER_SIGN_OFF = "consumer_sign_off"
+PLACEHOLDER = "<NAME>"
+"""Stands in `by` in a printed fix."""
+
+
+def is_placeholder(name: str) -> bool:
+    return name.startswith("<") and name.endswith(">")
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Policy:
 
     def may(self, name: str, *roles: str) -> bool:
         allowed = self.who_may(*roles)
-        return allowed is None or name in allowed
+        return not is_placeholder(name) and (allowed is None or name in allowed)
 
 
 def _days(periods: Sequence[str | None]) -> int:
@@ -46,6 +52,9 @@ def stricter_policy(old: Table | None, new: Table | None, platforms: tuple[Platf
     policies = [table.change_policy for table in tables]
     if new is None:
         policies.append(platforms[1].change_policy or ChangePolicy())
+    if old is None:
+        # Otherwise a new contract could name its own reviewer.
+        policies += [platform.change_policy or ChangePolicy() for platform in platforms]
     return Policy(
         needs_version=any(policy.versioning for policy in policies),
         notice_days=_days([policy.notification_period for policy in policies]),

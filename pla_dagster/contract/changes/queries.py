@@ -1,39 +1,78 @@
-"""Takes a Gold query apart into what decides its rows and what decides each column, whatever its layout."""
+"""The shape of each of a project's Gold queries, and how two shapes differ."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Collection
+from dataclasses import replace
 
-from sqlglot import exp
-from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+from pla_dagster.contract.changes.shapes import (
+    HASH,
+    UNNAMED,
+    Clause,
+    Shape,
+    Term,
+    can_be_taken_apart,
+    stored_shape,
+    taken_apart,
+)
+from pla_dagster.contract.columns import technical_columns, visible_to_sql
+from pla_dagster.contract.hashes import silver_hashes
+from pla_dagster.contract.lineage import ColumnRef
+from pla_dagster.contract.project import Project
+from pla_dagster.contract.sql import DIALECT, SqlError, parse_expression, parse_query, qualified, technical_columns_in
+from pla_dagster.contract.table import Column, TableRef
 
-from pla_dagster.contract.sql import DIALECT, parse_expression, parse_query
-from pla_dagster.contract.table import Table, TableRef
 
+class Shapes:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._shapes: dict[str, Shape] = {}
 
-@dataclass(frozen=True)
-class Shape:
-    rows: str
-    """The query without the columns that it selects."""
-    row_columns: frozenset[tuple[TableRef | None, str]]
-    """What it joins, filters or groups by, with the table where the query names it."""
-    selected: Mapping[str, exp.Expr]
-    """By lower-case name. Those that a `*` brings are not here."""
+    def of(self, name: str) -> Shape:
+        if name not in self._shapes:
+            self._shapes[name] = self._shape(name)
+        return self._shapes[name]
 
-    def decides_rows(self, ref: TableRef, name: str) -> bool:
-        return (ref, name) in self.row_columns or (None, name) in self.row_columns
+    def _types(self, ref: TableRef) -> dict[str, str]:
+        if ref not in self._project.columns or ref.name not in self._project.tables:
+            return {}
+        if ref.zone == "gold":
+            return {name: term.type for name, term in self.of(ref.name).selected}
+        table = self._project.tables[ref.name]
+        pii = [field.name.lower() for field in table.fields if field.classification == "pii"]
+        hashes = pii if ref.zone == "copper" else silver_hashes(table.fields, table.silver)[0]
+        types = {column.name.lower(): column.type or UNNAMED for column in self._project.columns[ref]}
+        return types | dict.fromkeys(hashes, HASH)
 
-    def is_computed(self, name: str) -> bool:
-        return name in self.selected and not isinstance(self.selected[name], exp.Column)
+    def _visible(self, ref: TableRef, sql: str) -> list[Column]:
+        columns = (*self._project.columns.get(ref.stored, ()), *technical_columns(ref.target.zone))
+        return visible_to_sql(columns, technical_columns_in(sql))
 
-    def selects_like(self, other: "Shape", name: str) -> bool:
-        mine, theirs = self.selected.get(name), other.selected.get(name)
-        if isinstance(mine, exp.Column) and isinstance(theirs, exp.Column) and not (mine.table and theirs.table):
-            return mine.name == theirs.name
-        if mine is not None and theirs is not None:
-            return mine == theirs
-        return all(each is None or (isinstance(each, exp.Column) and each.name == name) for each in (mine, theirs))
+    def _shape(self, name: str) -> Shape:
+        table = self._project.tables[name]
+        sql = table.gold_sql or f"select * from silver.`{name}`"
+        schemas = {ref: self._visible(ref, sql) for ref in table.gold_inputs or [TableRef("silver", name)]}
+        tables = {}
+        for ref, columns in schemas.items():
+            known = self._types(ref.stored)
+            types = {each.name.lower(): known.get(each.name.lower(), each.type or UNNAMED) for each in columns}
+            tables[ref] = stored_shape(ref, types)
+        query = parse_query(sql)
+        try:
+            query = qualified(query, schemas)
+            if can_be_taken_apart(query):
+                return taken_apart(query, tables)
+        except (SqlError, RecursionError):
+            pass
+        return self._whole(name, query.sql(DIALECT, comments=False), tables.values())
+
+    def _whole(self, name: str, text: str, tables: Collection[Shape]) -> Shape:
+        """One clause, so that any edit counts as another query."""
+        types = {read: term.type for table in tables for _, term in table.selected for read in term.reads}
+        selected = []
+        for column in self._project.columns.get(TableRef("gold", name), ()):
+            reads = [(ref.stored, each.lower()) for ref, each in column.inputs]
+            term = Term(column.name.lower(), f"{UNNAMED}{sorted({types.get(read, UNNAMED) for read in reads})}")
+            selected.append((column.name.lower(), replace(term, reads=frozenset(reads))))
+        return Shape((Clause(("query",), text, frozenset(types)),), tuple(selected))
 
 
 def same_expression(one: str | None, other: str | None) -> bool:
@@ -42,37 +81,21 @@ def same_expression(one: str | None, other: str | None) -> bool:
     return parse_expression(one) == parse_expression(other)
 
 
-def _columns_decide_rows(query: exp.Select) -> bool:
-    group = query.args.get("group")
-    by_position = group and (group.args.get("all") or any(isinstance(each, exp.Literal) for each in group.expressions))
-    return bool(query.args.get("distinct") or by_position)
-
-
-def _row_columns(query: exp.Query) -> frozenset[tuple[TableRef | None, str]]:
-    tables: dict[str, set[TableRef | None]] = defaultdict(set)
-    for source in query.find_all(exp.Table, exp.Subquery):
-        ref = TableRef(source.db, source.name).stored if isinstance(source, exp.Table) and source.db else None
-        tables[source.alias_or_name].add(ref)
-    named = {(ref, each.name) for each in query.find_all(exp.Column) for ref in tables.get(each.table, {None})}
-    shared = {(None, each.name) for join in query.find_all(exp.Join) for each in join.args.get("using") or ()}
-    return frozenset(named | shared)
-
-
-@lru_cache(maxsize=4096)
-def _shape(sql: str) -> Shape:
-    query = normalize_identifiers(parse_query(sql), dialect=DIALECT)
-    for identifier in query.find_all(exp.Identifier):
-        identifier.set("quoted", False)
-    selected = {each.alias_or_name: each.unalias() for each in query.selects if not each.is_star}
-    if isinstance(query, exp.Select):
-        if _columns_decide_rows(query):
-            deciding = [each for each in query.selects if not each.find(exp.AggFunc)]
-        else:
-            deciding = [each for each in query.selects if each.find(exp.Explode)]
-        query.set("expressions", deciding)
-        query.set("hint", None)
-    return Shape(query.sql(DIALECT, comments=False), _row_columns(query), selected)
-
-
-def shape_of(table: Table) -> Shape:
-    return _shape(table.gold_sql or f"select * from silver.`{table.name}`")
+def is_forced(was: Shape, now: Shape, protected: Collection[ColumnRef]) -> bool:
+    """Whether the rows differ only by clauses that named these columns, dropped or rewritten with no further column."""
+    gone = [clause for clause in was.clauses if clause not in now.clauses]
+    come = [clause for clause in now.clauses if clause not in was.clauses]
+    if [each for each in was.clauses if each not in gone] != [each for each in now.clauses if each not in come]:
+        return False
+    naming = [each for each in gone if each.place != ("query",) and not each.reads.isdisjoint(protected)]
+    places = {clause.place for clause in now.clauses}
+    # A join goes whole with its key, and a grouping with its last one.
+    joins = [each.place[:-1] for each in naming if each.place[-1] == "on" and (*each.place[:-1], "join") not in places]
+    folds = [(*each.place[:-1], "folds") for each in naming if each.place[-1] == "group"]
+    return all(
+        each in naming or any(each.place[: len(place)] == place for place in joins + folds) for each in gone
+    ) and all(
+        any(each.place == old.place and each.reads <= old.reads for old in naming)
+        and sum(new.place == each.place for new in come) <= sum(old.place == each.place for old in naming)
+        for each in come
+    )

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -10,14 +10,18 @@ from pla_dagster.contract.changes.change import KINDS, Change, Kind, transition
 from pla_dagster.contract.changes.enforcement import Failure, check_change, check_removal
 from pla_dagster.contract.changes.git import base_commit, copy_contracts
 from pla_dagster.contract.changes.impact import Impact, Reach, Rebuild
+from pla_dagster.contract.changes.platform import platform_changes
 from pla_dagster.contract.changes.policy import stricter_policy
 from pla_dagster.contract.changes.sides import Side, Sides, earlier_side
-from pla_dagster.contract.changes.tables import table_changes
+from pla_dagster.contract.changes.tables import new_table_changes, table_changes
 from pla_dagster.contract.changes.text import code
 from pla_dagster.contract.project import InvalidContract
 from pla_dagster.contract.settings import PLATFORM_FILE, Settings
-from pla_dagster.contract.table import Table
+from pla_dagster.contract.table import Table, TableRef
 from pla_dagster.errors import InvalidError
+
+_RESHAPING = ("type", "removed", "classification", "source", "expression")
+"""The changes that can alter the type of a column downstream, or take it away."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ def _review(sides: Sides, impact: Impact, old: Table | None, new: Table | None, 
     if old and new:
         changes = table_changes(sides, old, new)
     elif new:
-        changes = [Change("compatible", "added", "the table is new")]
+        changes = new_table_changes(sides, new)
     else:
         changes = [Change("breaking", "removed", "the table is removed", ("copper", "silver", "gold"))]
     if versions[0] != versions[1] and not changes:
@@ -91,24 +95,43 @@ def _not_compared(invalid: InvalidContract, new: Table | None) -> Review:
     return Review(invalid.name, file, [Change("unknown", "invalid", text)], versions, consumers=consumers)
 
 
-def _platform_changes(sides: Sides) -> Iterator[Change]:
-    if not sides.old.has_own_platform:
-        yield Change("unknown", "invalid", "it was invalid at the ref, so only its present policy and approvers count")
-    before, after = (platform.approvers for platform in sides.platforms)
-    for role in {**before, **after}:
-        if before.get(role) != after.get(role):
-            yield Change("descriptive", "approvers", transition(f"approvers.{role}", before.get(role), after.get(role)))
+def _waiting_for_readers(impact: Impact, review: Review, announced: Sequence[Review]) -> Review:
+    """A reader's `effective_date` holds back its own file, and not the inputs that change its columns."""
+    causes = [each for each in review.changes if each.kind == "breaking" and each.key in _RESHAPING]
+    if not (review.name and review.versions[1] and causes and announced):
+        return review
+    reached = {(each.table, column) for each in impact.reaches(review.name, causes) for column in each.columns}
+    dates = [
+        (reader.starts, reader.name)
+        for reader in announced
+        if reader.name and reader.starts and reader.starts > (review.starts or date.min)
+        for change in reader.changes
+        if change.kind == "breaking" and change.key in ("type", "removed") and "gold" in change.zones
+        if (TableRef("gold", reader.name), change.column) in reached
+    ]
+    if not dates:
+        return review
+    day, name = max(dates)
+    message = f"This changes columns of {code(f'gold.{name}')}, which announces that for {day}, so it must wait too."
+    return replace(review, failures=[*review.failures, Failure(message, f"effective_date: {day}")])
 
 
-def review_all(sides: Sides, today: date) -> Iterator[Review]:
-    impact, invalid = Impact(sides), {contract.name: contract for contract in sides.old.project.invalid}
+def _contract_reviews(sides: Sides, impact: Impact, today: date) -> Iterator[Review]:
+    invalid = {contract.name: contract for contract in sides.old.project.invalid}
     for name in sorted({*sides.old.tables, *sides.new.tables, *invalid}):
         old, new = sides.old.tables.get(name), sides.new.tables.get(name)
         if name in invalid:
             yield _not_compared(invalid[name], new)
         elif review := _review(sides, impact, old, new, today):
             yield review
-    if changes := list(_platform_changes(sides)):
+
+
+def review_all(sides: Sides, today: date) -> Iterator[Review]:
+    impact = Impact(sides)
+    reviews = list(_contract_reviews(sides, impact, today))
+    announced = [review for review in reviews if review.starts]
+    yield from (_waiting_for_readers(impact, review, announced) for review in reviews)
+    if changes := sorted(platform_changes(sides), key=lambda change: not change.loosens):
         yield Review(None, PLATFORM_FILE, changes)
 
 
@@ -120,5 +143,5 @@ def compare(settings: Settings, ref: str, today: date) -> Comparison:
     with tempfile.TemporaryDirectory(prefix="pla-diff-") as folder:
         old = earlier_side(copy_contracts(settings.project, commit, Path(folder)), settings)
         reviews = list(review_all(Sides(old, new), today))
-    reviews.sort(key=lambda review: (not review.failures, KINDS.index(review.kind)))
+    reviews.sort(key=lambda review: (not review.failures, review.name is not None, KINDS.index(review.kind)))
     return Comparison(ref, commit, reviews)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pla_dagster.contract.authorities import load_authorities
 from pla_dagster.contract.authority_models import RuleDefinition
+from pla_dagster.contract.changes.queries import Shapes
 from pla_dagster.contract.document import read_document
 from pla_dagster.contract.lineage import ColumnRef, Lineage
 from pla_dagster.contract.models import Ingestion
@@ -25,6 +26,7 @@ class Side:
         self.root, self.platform, self.has_own_platform = settings.project, settings.platform, has_own_platform
         self.project = load_project(settings)
         self.tables = self.project.tables
+        self.shapes = Shapes(self.project)
         self._ingestions: dict[str, Ingestion] = {}
 
     @cached_property
@@ -83,6 +85,16 @@ class Sides:
     @property
     def platforms(self) -> tuple[Platform, Platform]:
         return self.old.platform, self.new.platform
+
+    @cached_property
+    def disturbed(self) -> set[TableRef]:
+        """The tables whose columns or SQL changed, and all that are built from them."""
+        old, new = self.old.project.columns, self.new.project.columns
+        changed = {ref for ref in old.keys() & new.keys() if old[ref] != new[ref]}
+        for name in self.old.tables.keys() & self.new.tables.keys():
+            if self.old.tables[name].gold_sql != self.new.tables[name].gold_sql:
+                changed.add(TableRef("gold", name))
+        return self.lineage.tables_from(changed)
 
     def _newly(self, classification: Classification) -> set[ColumnRef]:
         fields: list[ColumnRef] = []

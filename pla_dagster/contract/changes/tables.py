@@ -15,8 +15,8 @@ from pla_dagster.contract.changes.change import (
     differences,
     transition,
 )
-from pla_dagster.contract.changes.columns import gold_changes, silver_changes
-from pla_dagster.contract.changes.fields import field_changes
+from pla_dagster.contract.changes.columns import gold_changes, lowered, silver_changes
+from pla_dagster.contract.changes.fields import exposures, field_changes
 from pla_dagster.contract.changes.origins import column_origin
 from pla_dagster.contract.changes.rules import rule_changes
 from pla_dagster.contract.changes.sides import Sides
@@ -150,6 +150,17 @@ def _merged(changes: Iterable[Change]) -> list[Change]:
         first = merged.get(key, change)
         merged[key] = replace(first, zones=tuple(dict.fromkeys(first.zones + change.zones)))
     return sorted(merged.values(), key=lambda change: KINDS.index(change.kind))
+
+
+def new_table_changes(sides: Sides, new: Table) -> list[Change]:
+    """A new table breaks nothing, but it can publish what others protect."""
+    changes = [Change("compatible", "added", "the table is new")]
+    for other in sides.old.tables.values():
+        if new.source and other.source == new.source:
+            changes += (change for field in new.fields for change in exposures(other, None, field))
+    for zone in ("silver", "gold"):
+        changes += (lowered(zone, each) for each in sides.new.columns(TableRef(zone, new.name)).values() if each.reason)
+    return _merged(changes)
 
 
 def table_changes(sides: Sides, old: Table, new: Table) -> list[Change]:

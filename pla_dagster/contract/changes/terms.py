@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from pla_dagster.contract.changes.change import Change, Kind, transition
+from pla_dagster.contract.changes.policy import is_placeholder
 from pla_dagster.contract.changes.sides import Sides
 from pla_dagster.contract.changes.text import code, listed
 from pla_dagster.contract.models import ChangePolicy
@@ -37,7 +38,7 @@ def _delivery(old: Table, new: Table) -> Iterator[Change]:
             yield Change("breaking" if is_later else "compatible", key, transition(key, was, now), ("copper",))
 
 
-def _is_weaker(key: str, was: str | None, now: str | None) -> bool:
+def is_weaker(key: str, was: str | None, now: str | None) -> bool:
     if was and now and key.endswith("_period"):
         return parse_duration(now) < parse_duration(was)
     return was is not None
@@ -49,16 +50,18 @@ def _policy(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
         if was != now:
             is_shared = [was, now] == [getattr(platform.change_policy, key, None) for platform in sides.platforms]
             # Otherwise one pull request could drop the review that the next one would need.
-            loosens = _is_weaker(key, was, now) and not is_shared
+            loosens = is_weaker(key, was, now) and not is_shared
             kind: Kind = "compatible" if loosens else "descriptive"
             text = transition(f"change_policy.{key}", was, now)
             yield Change(kind, key, text, origin=PLATFORM_FILE if is_shared else None, loosens=loosens)
 
 
 def _agreed(table: Table) -> list[str]:
+    approvals = [each for each in table.approvals if not is_placeholder(each.by)]
+    sign_offs = [each for each in table.sign_offs if not is_placeholder(each.by)]
     return [
-        *(f"{code(each.by)} approves {code(each.version)} as {code(each.role)}" for each in table.approvals),
-        *(f"{code(each.by)} signs off {code(each.version)} for {code(each.consumer)}" for each in table.sign_offs),
+        *(f"{code(each.by)} approves {code(each.version)} as {code(each.role)}" for each in approvals),
+        *(f"{code(each.by)} signs off {code(each.version)} for {code(each.consumer)}" for each in sign_offs),
     ]
 
 
