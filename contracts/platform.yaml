@@ -6,3 +6,8 @@ environments:
 
 naming:
   columns: {pattern: "[a-z][a-z0-9_]*", example: order_date}
+
+# For each contract that does not say otherwise. `pla diff` enforces it.
+change_policy:
+  versioning: semantic
+  breaking_changes_require: central_team_approval

@@ -40,7 +40,7 @@ def _decide(name: str, action: Callable[["Request", "Engine"], str]) -> NoReturn
     from pla_dagster.contract.project import load_project
     from pla_dagster.lake.failures import guarded
     from pla_dagster.orchestration.steps import engine_of
-    from pla_dagster.zones.chain import request_for
+    from pla_dagster.zones.in_force import request_for
     from pla_dagster.zones.protocol import LoadOptions
 
     project = load_project(chosen_settings(), [name])

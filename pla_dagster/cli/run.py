@@ -34,6 +34,8 @@ def _progress(outcome: "Report | Exception") -> list[str]:
 def _materialize(project: "Project", refs: "Sequence[TableRef]", options: "LoadOptions") -> tuple[list["Line"], int]:
     from pla_dagster.cli.summary import exit_status, line
     from pla_dagster.orchestration.materialize import materialize
+    from pla_dagster.orchestration.steps import engine_of
+    from pla_dagster.zones.stopped import protect_stopped
 
     steps: dict[str, dict[str, Report | Exception]] = {ref.name: {} for ref in refs}
     seconds: dict[str, float] = defaultdict(float)
@@ -47,6 +49,11 @@ def _materialize(project: "Project", refs: "Sequence[TableRef]", options: "LoadO
         say("\n    ".join([f"{ref!s:{width}}  {'(retry) ' if is_retry else ''}{first}", *rest]))
 
     succeeded = materialize(project, refs, options, observe)
+    if not succeeded:
+        # An input may have been protected after the failure that stopped its reader.
+        protect_stopped(
+            project, [ref for ref in refs if ref.zone == "gold" and "gold" not in steps[ref.name]], engine_of(project)
+        )
     worst = max((exit_status(step) for zones in steps.values() for step in zones.values()), default=0)
     if not succeeded and not worst:
         say("error: Dagster could not record a step; the run in its UI says why")

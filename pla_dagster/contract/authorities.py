@@ -7,8 +7,9 @@ from typing import Any
 
 from pla_dagster.contract.authority_models import CatalogFile, Library, RuleDefinition
 from pla_dagster.contract.catalog import CATALOG_FILE, Catalog
-from pla_dagster.contract.document import Document, read_document
+from pla_dagster.contract.document import Document, read_optional
 from pla_dagster.contract.library import RULES_FILE, check_library
+from pla_dagster.contract.problems import Finding
 from pla_dagster.contract.structure import parse
 
 
@@ -42,13 +43,12 @@ def parse_authorities(catalog_document: Document, rules_document: Document) -> A
     return Authorities(Catalog(catalog.fields if catalog else {}), rules, catalog_document, rules_document)
 
 
-def load_authorities(project: Path) -> Authorities:
-    def read(file: str) -> Document:
-        path = project / file
-        if path.exists() or path.is_symlink():
-            return read_document(path, file)
-        # Left unread, a catalog under the other suffix would protect nothing.
-        other = file.replace(".yaml", ".yml")
-        return read_document(project / other, other) if (project / other).exists() else Document(file)
+def _read(project: Path, file: str, top_key: str) -> Document:
+    document = read_optional(project, file, if_empty=f"remove it, or write `{top_key}: {{}}`")
+    for name in document.keys_without_value((top_key,)):
+        document.report(Finding((top_key, name), f"'{name}' says nothing; is the line below it indented?", "warning"))
+    return document
 
-    return parse_authorities(read(CATALOG_FILE), read(RULES_FILE))
+
+def load_authorities(project: Path) -> Authorities:
+    return parse_authorities(_read(project, CATALOG_FILE, "fields"), _read(project, RULES_FILE, "rules"))

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from pla_dagster.contract.datatypes import canonical_type, is_nested
+from pla_dagster.contract.names import did_you_mean, suggestion
 from pla_dagster.contract.problems import Severity
 from pla_dagster.contract.scalars import (
     Classification,
@@ -28,6 +29,8 @@ def _short_for(key: str) -> BeforeValidator:
 def _parameter_type(written: str) -> str:
     if written in ("column", "number"):
         return written
+    if suggestion(written, ("column", "number")):
+        raise ValueError(f"'{written}' is not a type{did_you_mean(written, ('column', 'number'))}")
     datatype = canonical_type(written)
     if is_nested(datatype) or datatype == "binary":
         raise ValueError(f"a parameter cannot be {datatype}")

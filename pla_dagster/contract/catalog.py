@@ -1,15 +1,15 @@
 """What the enterprise catalog says of a field, and how a contract inherits it: tightened, never loosened."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pla_dagster.contract.authority_models import CatalogEntry, RuleUse
-from pla_dagster.contract.datatypes import fits_within
+from pla_dagster.contract.datatypes import fits_within, member_names
 from pla_dagster.contract.models import CopperField
 from pla_dagster.contract.names import did_you_mean, match_key
 from pla_dagster.contract.problems import Finding, KeyPath
-from pla_dagster.contract.scalars import is_below
+from pla_dagster.contract.scalars import PROTECTED, Classification, is_below
 from pla_dagster.contract.table import LIST_KINDS, Field, Lookup
 
 CATALOG_FILE = "contracts/catalog.yaml"
@@ -24,13 +24,31 @@ class Catalog:
             for key in dict.fromkeys(map(match_key, (own, *entry.source_name))):
                 self._names[table, key].append(name)
 
+    def _reaching(self, table: str, spellings: Iterable[str]) -> Iterator[tuple[list[str], list[str]]]:
+        """Each general entry, if there is one, with the entries for this table that stand in its place."""
+        for spelling in spellings if self.entries else ():
+            outer, _, inner = spelling.rpartition(".")
+            for key in dict.fromkeys(map(match_key, (spelling, inner))):
+                own = self._names.get((table, key), [])
+                # `payment.card` may mean a path into JSON, as well as a contract's field.
+                paths = self._names.get((outer, key), []) if outer not in ("", table) else []
+                yield [], own
+                for name in (*self._names.get(("", key), ()), *paths):
+                    yield [name], [*own, *[f"{table}.{name}"] * (f"{table}.{name}" in self.entries)]
+
     def names_for(self, table: str, spellings: Iterable[str]) -> list[str]:
         """A field is known by its name in the source too, so that renaming it does not shed its class."""
-        keys = (
-            [match_key(name) for each in spellings for name in (each, each.rpartition(".")[2])] if self.entries else []
-        )
-        own, general = ([name for key in keys for name in self._names.get((scope, key), ())] for scope in (table, ""))
-        return list(dict.fromkeys(own or general))
+        return list(dict.fromkeys(name for general, own in self._reaching(table, spellings) for name in own or general))
+
+    def classes_for(self, table: str, spellings: Iterable[str]) -> dict[str, Classification]:
+        """By entry. An exception that states no class leaves the general one in force."""
+        classes: dict[str, Classification] = {}
+        for general, own in self._reaching(table, spellings):
+            stating = [name for name in own if self.entries[name].classification]
+            for name in stating or general:
+                if given := self.entries[name].classification:
+                    classes[name] = given
+        return classes
 
 
 def _lookups(written: CopperField | CatalogEntry) -> tuple[Lookup, ...]:
@@ -85,12 +103,13 @@ def _merged(field: Field, entry: CatalogEntry, name: str) -> Field:
     )
 
 
-def _classified(written: CopperField, field: Field, catalog: Catalog, at: KeyPath, findings: list[Finding]) -> Field:
+def _classified(
+    written: CopperField, field: Field, classes: Mapping[str, Classification], at: KeyPath, findings: list[Finding]
+) -> Field:
     is_stated = "classification" in written.model_fields_set
     found, source = field.classification if is_stated else None, None
-    for name in field.catalog:
-        given = catalog.entries[name].classification
-        if given and (found is None or is_below(found, given)):
+    for name, given in classes.items():
+        if found is None or is_below(found, given):
             found, source = given, name
     if is_stated and source:
         message = (
@@ -99,28 +118,58 @@ def _classified(written: CopperField, field: Field, catalog: Catalog, at: KeyPat
         )
         # Protection must not wait until each of a hundred contracts has been edited.
         findings.append(Finding((*at, "classification"), message, stops=False))
-    return replace(field, classification=found or field.classification)
+    return replace(
+        field, classification=found or field.classification, catalog=(*dict.fromkeys([*field.catalog, *classes]),)
+    )
+
+
+def _with_members(field: Field, table: str, catalog: Catalog, at: KeyPath, findings: list[Finding]) -> Field:
+    """A struct is as sensitive as its members. It cannot be hashed, so one that holds pii is dropped."""
+    for name, given in catalog.classes_for(table, member_names(field.type)).items():
+        if is_below(field.classification, given):
+            field = replace(field, classification="restricted" if given in PROTECTED else given)
+            if given in PROTECTED:
+                message = (
+                    f"{field.name} holds the catalog's '{name}', which is {given}; leave that out of `type`, and read "
+                    f"it as a field with `source_name: {field.source_name}.…`. Runs drop {field.name} meanwhile"
+                )
+                findings.append(Finding((*at, "type"), message, stops=False))
+        field = replace(field, catalog=(*dict.fromkeys([*field.catalog, name]),))
+    return field
 
 
 def inherit(
-    written: CopperField, aliases: Iterable[str], table: str, catalog: Catalog, at: KeyPath, findings: list[Finding]
-) -> tuple[Field, list[RuleUse]]:
-    """The field, and the rules that the catalog adds to its own. Its type is empty if nothing gives one."""
-    field, names = _own(written), catalog.names_for(table, (written.field, *written.source_name, *aliases))
+    written: CopperField, renames: Sequence[str], table: str, catalog: Catalog, at: KeyPath, findings: list[Finding]
+) -> tuple[Field, list[tuple[str, RuleUse]]]:
+    """The field, whose type is empty if nothing gives one, and the catalog's rules for it, each with its entry.
+
+    `renames` are its names in Silver, which give it a class, but nothing that Silver may yet change.
+    """
+    spellings = (written.field, *written.source_name)
+    field, names = _own(written), catalog.names_for(table, spellings)
+    classes = catalog.classes_for(table, (*spellings, *renames))
     if written.catalog and written.catalog in catalog.entries:
         names = list(dict.fromkeys([written.catalog, *names]))
+        classes |= {written.catalog: given} if (given := catalog.entries[written.catalog].classification) else {}
     elif written.catalog:
         hint = did_you_mean(written.catalog, catalog.entries)
         findings.append(Finding((*at, "catalog"), f"{CATALOG_FILE} has no entry '{written.catalog}'{hint}"))
     for name in names:
         for key, theirs, fix in _loosenings(written, field, catalog.entries[name]):
-            exception = f"If it is another thing of the same name, give the catalog an entry '{table}.{field.name}'"
+            if key not in written.model_fields_set:
+                fix = f"it also inherits from '{field.catalog[0]}', so make the two agree"
+            own = f"{table}.{name.rpartition('.')[2]}"
+            exception = f"If it is another thing of the same name, give the catalog an entry '{own}'"
             findings.append(Finding((*at, key), f"{field.name}: the catalog's '{name}' {theirs}; {fix}. {exception}"))
         field = _merged(field, catalog.entries[name], name)
+    field = _with_members(_classified(written, field, classes, at, findings), table, catalog, at, findings)
+    if field.classification == "pii" and field.type == "string" and not field.normalise:
+        # Or its hashes would not join those of the other tables.
+        field = replace(field, normalise=next((n for name in classes if (n := catalog.entries[name].normalise)), ()))
     kinds = {lookup.kind for lookup in field.lookups}
-    uses = [use for name in names for use in catalog.entries[name].rules]
+    uses = [(name, use) for name in names for use in catalog.entries[name].rules]
     field = replace(
-        _classified(written, field, catalog, at, findings),
+        field,
         checked_against=tuple(
             f"{kind}_validated" for kind in LIST_KINDS if getattr(written, f"{kind}_validated") and kind not in kinds
         ),

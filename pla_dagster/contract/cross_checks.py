@@ -124,8 +124,10 @@ def _check_gold_columns(loaded: Loaded, table: Table, columns: Sequence[Column],
             loaded.report(Finding(at, f"Gold has no column '{stated.name}'{hint}"))
 
 
-def trace_columns(contracts: Sequence[Loaded], names: Collection[str], naming: NamingRule | None) -> Columns:
-    """The columns of every table that can be known, reporting Gold SQL that does not fit them."""
+def trace_columns(
+    contracts: Sequence[Loaded], names: Collection[str], naming: NamingRule | None
+) -> tuple[Columns, dict[TableRef, Hashes]]:
+    """The columns of every table that can be known and its hashed ones, reporting Gold SQL that does not fit them."""
     tables = {loaded.name: (loaded, loaded.table) for loaded in contracts if loaded.table}
     known: Columns = {}
     hashes: dict[TableRef, Hashes] = {}
@@ -154,4 +156,4 @@ def trace_columns(contracts: Sequence[Loaded], names: Collection[str], naming: N
                 loaded.document.report(*check_name("column", column.name, naming, GOLD_SQL))
         if not loaded.errors:
             known[TableRef("gold", name)] = as_stated(columns, table.gold_columns, hashes[TableRef("gold", name)])
-    return known
+    return known, hashes

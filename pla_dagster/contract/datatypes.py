@@ -55,6 +55,11 @@ def nested_parts(datatype: str) -> tuple[str, list[str]] | None:
     return (match[1].lower(), _split(match[2])) if match else None
 
 
+def member_names(datatype: str) -> list[str]:
+    """Of the structs in a type, at any depth."""
+    return re.findall(r"(\w+):", datatype)
+
+
 def _canonical_nested(kind: str, parts: list[str], depth: int) -> str:
     if kind == "struct":
         members = [re.fullmatch(r"\s*([A-Za-z_]\w*)\s*:(.+)", part, re.S | re.A) for part in parts]

@@ -58,6 +58,12 @@ class Document:
                 break
         return line
 
+    def keys_without_value(self, at: KeyPath) -> list[str]:
+        node = self.content
+        for step in at:
+            node = node.get(str(step)) if isinstance(node, _Mapping) else None
+        return [key for key in node.lines if key not in node] if isinstance(node, _Mapping) else []
+
     def report(self, *findings: Finding) -> None:
         for finding in findings:
             if finding.at[:-1] not in self.incomplete:
@@ -173,7 +179,7 @@ def _read_text(path: Path) -> str:
         raise _UnreadableError(data.count(b"\n", 0, error.start) + 1, "not UTF-8; save the file as UTF-8") from None
 
 
-def read_document(path: Path, file: str) -> Document:
+def read_document(path: Path, file: str, if_empty: str = "") -> Document:
     """Never raises: a file that cannot be read has no content and says why in its problems."""
     document = Document(file)
     text = ""
@@ -181,14 +187,24 @@ def read_document(path: Path, file: str) -> Document:
         text = _read_text(path)
         document.content = _Builder(document, text).build()
         if document.content is None:
-            raise _UnreadableError(1, "the file is empty")
+            raise _UnreadableError(1, "the file is empty" + (if_empty and f"; {if_empty}"))
     except _UnreadableError as error:
         document.problems.append(Problem(file, error.line, error.message))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "; indent with spaces, not tabs" if "\t" in "".join(text.split("\n")[line - 1 : line]) else ""
+        written = "".join(text.split("\n")[max(line - 2, 0) : line])
+        hint = "; indent with spaces, not tabs" if "\t" in written else ""
+        hint = hint or ("; it holds a no-break space, which YAML takes for a letter" if "\u00a0" in written else "")
         message = " ".join(filter(None, ["not valid YAML:", error.problem, error.context]))
         document.problems.append(Problem(file, line, message + hint))
     except yaml.YAMLError:
         document.problems.append(Problem(file, 1, "not valid YAML: it holds a control character"))
     return document
+
+
+def read_optional(project: Path, file: str, if_empty: str) -> Document:
+    """Under either suffix: left unread, a file of guards would guard nothing."""
+    for name in (file, file.replace(".yaml", ".yml")):
+        if (project / name).exists() or (project / name).is_symlink():
+            return read_document(project / name, name, if_empty)
+    return Document(file)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pla_dagster.contract.authority_models import Library, Parameter, RuleDefinition, RuleUse
 from pla_dagster.contract.datatypes import parse_value
@@ -19,6 +20,15 @@ RULES_FILE = "contracts/rules.yaml"
 _OWN_FIELD = "column"
 """The parameter that a rule under a field takes that field for."""
 _LONGEST_SQL = 100_000
+
+
+class Use(NamedTuple):
+    at: KeyPath
+    written: RuleUse
+    field: Field | None = None
+    """The one that it stands under."""
+    origin: str = ""
+    """Ends a message, if it is written elsewhere than `at`."""
 
 
 @cache
@@ -55,8 +65,10 @@ def _definition_errors(definition: RuleDefinition) -> Iterator[tuple[KeyPath, st
 
     texts, is_row = _texts(definition), definition.over == "row"
     known, used = [*definition.parameters, *[PREVIOUS_ROWS] * (not is_row)], set()
-    if is_row != (len(texts) == 1):
-        yield ("over",), "a rule over a row has no `min`, `max` or `equals`; any other needs one, and `over: table`"
+    if is_row and len(texts) > 1:
+        yield ("over",), "`min`, `max` and `equals` bound a number over many rows; add `over: table`"
+    elif not is_row and len(texts) == 1:
+        yield ("over",), f"over a {definition.over}, `sql` gives a number; bound it with `min`, `max` or `equals`"
     elif definition.equals and len(texts) > 2:
         yield ("equals",), "set either `equals`, or `min` and `max`"
     for key, written in texts.items():
@@ -70,8 +82,12 @@ def _definition_errors(definition: RuleDefinition) -> Iterator[tuple[KeyPath, st
             yield (key,), f"{key}: {error}"
     for name, parameter in definition.parameters.items():
         try:
-            if name not in used or name == PREVIOUS_ROWS or name in definition.let:
-                raise ValueError(f"the SQL does not use ':{name}', or that name is taken")
+            if name == PREVIOUS_ROWS or name in definition.let:
+                raise ValueError(f"the name '{name}' is taken; give the parameter another")
+            if name not in used:
+                raise ValueError(
+                    f"the SQL does not use ':{name}'; write it so, with the colon, or remove the parameter"
+                )
             if parameter.default is not None:
                 _checked_value(parameter, parameter.default)
         except ValueError as error:
@@ -97,7 +113,7 @@ def _arguments(definition: RuleDefinition, given: Mapping[str, str], fields: Seq
     for name, parameter in definition.parameters.items():
         value = given.get(name, parameter.default)
         if value is None and not parameter.optional:
-            raise ValueError(f"it needs `with: {{{name}: …}}`, a {parameter.type}")
+            raise ValueError(f"it needs `with: {{{name}: …}}`, of the type {parameter.type}")
         if value is not None and parameter.type == "column":
             if value.lower() not in names:
                 raise ValueError(f"{name}: '{value}' is not a field{did_you_mean(value, names.values())}")
@@ -141,26 +157,27 @@ def _bound(definition: RuleDefinition, use: RuleUse, fields: Sequence[Field], ow
 
 
 def bind_rules(
-    uses: Sequence[tuple[KeyPath, RuleUse, Field | None]],
+    uses: Sequence[Use],
     fields: Sequence[Field],
     own_rules: Mapping[str, RuleDefinition],
     findings: list[Finding],
 ) -> tuple[BoundRule, ...]:
-    """Each use comes with the field that it stands under, if any. A project's rule wins over a shipped one."""
+    """A project's rule wins over a shipped one."""
     if not uses:
         return ()
     from pla_dagster.contract.rule_checks import inspect_rule
 
     definitions, rules = {**shipped_rules(), **own_rules}, dict[str, BoundRule]()
-    for at, use, field in uses:
+    for at, use, field, origin in uses:
         if use.rule not in definitions:
-            findings.append(Finding(at, f"no rule '{use.rule}' in {RULES_FILE}{did_you_mean(use.rule, definitions)}"))
+            hint = did_you_mean(use.rule, definitions)
+            findings.append(Finding(at, f"no rule '{use.rule}' in {RULES_FILE}{hint}{origin}"))
             continue
         try:
             bound = _bound(definitions[use.rule], use, fields, field)
             rule, warnings = inspect_rule(bound, fields, is_own=use.rule in own_rules)
         except ValueError as error:
-            findings.append(Finding(at, f"the rule {use.rule}: {error}"))
+            findings.append(Finding(at, f"the rule {use.rule}: {error}{origin}"))
             continue
         findings += [Finding(at, f"the rule {use.rule}: {warning}", "warning") for warning in warnings]
         name, number = rule.name, 1

@@ -34,6 +34,8 @@ class Loaded:
     boundary_file: str | None = None
     terms_document: Document | None = None
     terms_root: KeyPath = COPPER
+    environments: tuple[str, ...] = ()
+    """Those that it has a source in."""
 
     @property
     def errors(self) -> list[Problem]:
@@ -121,6 +123,10 @@ def resolve_loaded(
     authorities: Authorities,
     at_least: Mapping[str, Classification],
 ) -> None:
+    if errors := authorities.catalog_document.errors:
+        # Without the catalog nobody knows which fields to protect, and what else seems wrong may only follow from that.
+        loaded.document.problems += errors
+        return
     zones, findings = contract.ingestion, list[Finding]()
     terms, loaded.terms_root = (boundary.terms, (boundary.name,)) if boundary else (zones.copper, COPPER)
     silver = zones.silver.schema_config.columns
@@ -129,8 +135,6 @@ def resolve_loaded(
     findings = []
     table = resolve(contract, loaded.document.file, settings, boundary, schema, findings)
     loaded.document.report(*findings)
-    # Without the catalog, nobody knows which fields to protect.
-    loaded.document.problems += authorities.catalog_document.errors
     loaded.document.problems += authorities.rules_document.errors if schema.rule_names else []
     loaded.table = (
         table if loaded.errors else replace(table, as_written=_as_written(loaded, settings.env, schema, authorities))
@@ -146,7 +150,7 @@ def load_contract(settings: Settings, file: str, authorities: Authorities) -> Lo
     contract = None if loaded.document.content is None else parse(Contract, loaded.document)
     if contract is None:
         return loaded
-    copper = contract.ingestion.copper
+    copper, loaded.environments = contract.ingestion.copper, tuple(contract.ingestion.bronze.source)
     loaded.document.report(*check_ingestion(contract, settings.environments))
     boundary = _attach_boundary(settings.project, contract, loaded) if copper.contract else None
     if boundary or not copper.contract:

@@ -7,22 +7,20 @@ from dataclasses import dataclass
 from pla_dagster.contract.authorities import Authorities, load_authorities
 from pla_dagster.contract.catalog import Catalog
 from pla_dagster.contract.cross_checks import Columns, check_claims, trace_columns
-from pla_dagster.contract.document import read_document
+from pla_dagster.contract.hashes import Hashes
 from pla_dagster.contract.list_checks import check_lists
 from pla_dagster.contract.loader import (
-    BOUNDARIES,
     TABLES,
     Loaded,
     contract_name,
     load_contract,
-    parse_boundary,
     yaml_files,
 )
-from pla_dagster.contract.names import did_you_mean, suggestion
-from pla_dagster.contract.problems import Finding, Problem
-from pla_dagster.contract.schema import resolve_schema
-from pla_dagster.contract.settings import PLATFORM_FILE, Settings
-from pla_dagster.contract.table import Table
+from pla_dagster.contract.names import did_you_mean
+from pla_dagster.contract.problems import Problem
+from pla_dagster.contract.settings import Settings
+from pla_dagster.contract.table import Table, TableRef
+from pla_dagster.contract.unused import check_unused
 from pla_dagster.errors import InvalidError
 
 
@@ -43,7 +41,21 @@ class Project:
     problems: tuple[Problem, ...]
     columns: Columns
     """Of Copper, Silver and Gold. A Gold that reads an invalid contract's table has no entry."""
+    hashes: Mapping[TableRef, Hashes]
+    """Which of them hold a hash. The class alone does not say: `count(email)` is pii, and no hash."""
     catalog: Catalog
+
+    def upstream(self, ref: TableRef) -> list[TableRef]:
+        """The assets that must be built before this one."""
+        table = self.tables[ref.name]
+        if ref.zone == "gold":
+            return sorted({read.stored for read in table.gold_inputs})
+        if ref.zone != "copper":
+            return [TableRef("copper", ref.name)] if ref.zone == "silver" else []
+        # A list's deletes are found in its Silver step.
+        deleting = [name for name in table.lists if name in self.tables and self.tables[name].deletes]
+        lists = [*(TableRef("copper", name) for name in table.lists), *(TableRef("silver", name) for name in deleting)]
+        return [TableRef("bronze", ref.name), *lists]
 
     def followers(self, names: Collection[str]) -> list[str]:
         """The other contracts whose Gold reads, directly or through other Golds, a table of these."""
@@ -105,44 +117,6 @@ def _load_with_lists(
     return [contracts[file] for file in sorted(contracts)]
 
 
-def _check_unused_boundary(settings: Settings, file: str, authorities: Authorities) -> list[Problem]:
-    document, findings = read_document(settings.project / file, file), list[Finding]()
-    if boundary := parse_boundary(document):
-        table = boundary.terms.dataset.name.rpartition(".")[2]
-        resolve_schema(table, boundary.terms, (boundary.name,), (), authorities, findings, {})
-    document.report(*findings)
-    return document.problems
-
-
-def _warn_of_unused_entries(contracts: Sequence[Loaded], authorities: Authorities) -> None:
-    """A misspelt entry would leave its field unprotected without a word."""
-    if not all(loaded.table for loaded in contracts):
-        return
-    fields = [field for loaded in contracts if loaded.table for field in loaded.table.fields]
-    for name in sorted(authorities.catalog.entries.keys() - {name for field in fields for name in field.catalog}):
-        nearest = suggestion(name.rpartition(".")[2], {field.name for field in fields if not field.catalog})
-        message = f"no contract has the field '{name}'" + (f"; did you mean '{nearest}'?" if nearest else "")
-        authorities.catalog_document.report(Finding(("fields", name), message, "warning"))
-
-
-def _unused_files(settings: Settings, contracts: Sequence[Loaded], authorities: Authorities) -> list[Problem]:
-    shared = (PLATFORM_FILE, authorities.catalog_document.file, authorities.rules_document.file)
-    used = {*shared, *(c.boundary_file for c in contracts), *(c.document.file for c in contracts)}
-    all_resolved = all(loaded.table for loaded in contracts)
-    problems = []
-    for file in yaml_files(settings.project, "contracts"):
-        if file in used:
-            continue
-        if file.startswith(f"{BOUNDARIES}/"):
-            problems += _check_unused_boundary(settings, file, authorities)
-            message = "no table uses this contract; name it in `copper.contract`"
-        else:
-            message = f"this file is not read; a table's contract belongs in {TABLES}/<domain>/"
-        if all_resolved:
-            problems.append(Problem(file, 1, message, "warning"))
-    return problems
-
-
 def load_project(settings: Settings, names: Collection[str] = ()) -> Project:
     """With names, only the contracts that a run of those needs are read and checked against each other."""
     files = yaml_files(settings.project, TABLES)
@@ -153,12 +127,10 @@ def load_project(settings: Settings, names: Collection[str] = ()) -> Project:
     )
     check_claims(contracts, known)
     check_lists(contracts, known)
-    columns = trace_columns(contracts, known, settings.platform.naming.columns)
+    columns, hashes = trace_columns(contracts, known, settings.platform.naming.columns)
     problems = [problem for loaded in contracts for problem in loaded.document.problems]
     if not names:
-        _warn_of_unused_entries(contracts, authorities)
-        problems += _unused_files(settings, contracts, authorities)
-        problems += [*authorities.catalog_document.problems, *authorities.rules_document.problems]
+        problems += check_unused(settings, contracts, authorities)
     return Project(
         settings=settings,
         tables={loaded.name: loaded.table for loaded in contracts if loaded.table and not loaded.errors},
@@ -169,5 +141,6 @@ def load_project(settings: Settings, names: Collection[str] = ()) -> Project:
         ),
         problems=tuple(sorted(set(problems))),
         columns=columns,
+        hashes=hashes,
         catalog=authorities.catalog,
     )

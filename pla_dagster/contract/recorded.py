@@ -7,12 +7,14 @@ from typing import TypeVar
 
 from pla_dagster.contract.authorities import parse_authorities
 from pla_dagster.contract.catalog import Catalog
+from pla_dagster.contract.datatypes import member_names
 from pla_dagster.contract.document import Document
 from pla_dagster.contract.loader import Loaded, parse_boundary, resolve_loaded
 from pla_dagster.contract.models import Contract
 from pla_dagster.contract.names import match_key
-from pla_dagster.contract.scalars import Classification, is_below
+from pla_dagster.contract.scalars import PROTECTED, Classification, is_below
 from pla_dagster.contract.settings import Settings
+from pla_dagster.contract.source_models import Source, Spelling
 from pla_dagster.contract.structure import parse
 from pla_dagster.contract.table import Field, GoldColumn, SilverField, Table, most_sensitive
 from pla_dagster.errors import InvalidError
@@ -42,12 +44,27 @@ def _spellings(field: Field) -> set[str]:
     return {match_key(name) for name in (field.name, field.source_name, *field.former_names)}
 
 
-def _class_today(field: Field, coming: Table, catalog: Catalog) -> Classification:
-    """The catalog is asked too, since the coming version may have dropped the field."""
-    entries = catalog.names_for(coming.name, (field.name, field.source_name, *field.former_names))
-    stated = (catalog.entries[name].classification for name in (*entries, *field.catalog) if name in catalog.entries)
-    same = [other.classification for other in coming.fields if _spellings(other) & _spellings(field)]
-    return most_sensitive([field.classification, *same, *filter(None, stated)])
+def _today(field: Field, coming: Table, catalog: Catalog) -> Field:
+    """With the class that it has now. The catalog is asked too, since the coming version may have dropped it."""
+    entries = catalog.classes_for(coming.name, (field.name, field.source_name, *field.former_names))
+    own = [entry for name in {**entries, **dict.fromkeys(field.catalog)} if (entry := catalog.entries.get(name))]
+    same = [other for other in coming.fields if _spellings(other) & _spellings(field)]
+    today = most_sensitive([field.classification, *entries.values(), *(other.classification for other in same)])
+    members = catalog.classes_for(coming.name, member_names(field.type)).values()
+    today = most_sensitive([today, *("restricted" if each in PROTECTED else each for each in members)])
+    if today != "pii" or field.classification == "pii" or field.type != "string":
+        return replace(field, classification=today)
+    # Its new hashes must join those of the tables that are not waiting.
+    steps = [*(other.normalise for other in same), *(entry.normalise for entry in own)]
+    return replace(field, classification=today, normalise=next(filter(None, steps), field.normalise))
+
+
+def _source(recorded: Source | None, coming: Source | None) -> Source | None:
+    """Where a source is, and how to reach and split it, must be quick to mend. How values are spelt can wait."""
+    if recorded is None or coming is None or recorded.format != coming.format:
+        return recorded
+    spelling = recorded.dynamic_configs.model_dump(include=set(Spelling.model_fields))
+    return coming.model_copy(update={"dynamic_configs": coming.dynamic_configs.model_copy(update=spelling)})
 
 
 def _tighter(recorded: _Derived, coming: Iterable[_Derived]) -> _Derived:
@@ -63,13 +80,16 @@ def _tighter(recorded: _Derived, coming: Iterable[_Derived]) -> _Derived:
 def recorded_version(settings: Settings, coming: Table, catalog: Catalog, text: str) -> Table:
     """`text` is an earlier `Table.as_written`. Who owns the table and when it runs are as the file has them now."""
     table = _resolved(settings, coming, text, {})
-    raised = {f.name: today for f in table.fields if (today := _class_today(f, coming, catalog)) != f.classification}
-    table = _resolved(settings, coming, text, raised) if raised else table
+    today = {field.name: _today(field, coming, catalog) for field in table.fields}
+    if raised := {f.name: today[f.name].classification for f in table.fields if today[f.name] != f}:
+        table = _resolved(settings, coming, text, raised)
     own, theirs = ({column.name.lower(): column for column in each.gold_columns} for each in (table, coming))
     names = {**theirs, **own}
     gold = [[side.get(key, GoldColumn(column.name)) for key, column in names.items()] for side in (own, theirs)]
     return replace(
         table,
+        source=_source(table.source, coming.source),
+        fields=tuple(replace(field, normalise=today[field.name].normalise) for field in table.fields),
         silver=tuple(_tighter(column, coming.silver) for column in table.silver),
         gold_columns=tuple(_tighter(column, gold[1]) for column in gold[0]),
         as_written=text,

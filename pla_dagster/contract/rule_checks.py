@@ -28,14 +28,14 @@ def _stand_in(argument: Argument) -> str:
 
 
 def _read(sql: str, fields: Sequence[Field], *, is_row: bool) -> list[tuple[Field, bool]]:
-    """Each use of a field, and whether it is only counted."""
+    """Each use of a field, and whether the result may be shown. A maximum is one row's value, and never is."""
     by_name, found = {field.name.lower(): field for field in fields}, []
-    for name, is_aggregated, is_counted in columns_in(sql, aggregates=not is_row):
-        if name.lower() not in by_name:
-            raise UnknownColumnError(name, [field.name for field in fields])
-        if not is_row and not is_aggregated:
-            raise SqlError(f"over many rows, '{name}' must stand in an aggregate like sum() or max()")
-        found.append((by_name[name.lower()], is_counted))
+    for use in columns_in(sql, aggregates=not is_row):
+        if (field := by_name.get(use.name.lower())) is None:
+            raise UnknownColumnError(use.name, [field.name for field in fields])
+        if not is_row and not use.is_aggregated:
+            raise SqlError(f"over many rows, '{use.name}' must stand in an aggregate like sum() or max()")
+        found.append((field, use.is_counted or (use.is_summed and is_below(field.classification, "confidential"))))
     return found
 
 
@@ -69,5 +69,5 @@ def inspect_rule(rule: BoundRule, fields: Sequence[Field], *, is_own: bool) -> t
             need = "a condition that a good row meets" if is_row else "a number, which `min`, `max` or `equals` bounds"
             raise SqlError(f"its `sql` must be {need}")
         warnings = list(differences(typed))
-    is_plain = is_row or all(counted or is_below(field.classification, "confidential") for field, counted in uses)
+    is_plain = is_row or all(is_shown for _, is_shown in uses)
     return replace(rule, reads=tuple(sorted(field.name for field in read)), shows_measure=is_plain), warnings

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pla_dagster.contract.authorities import Authorities
-from pla_dagster.contract.authority_models import RuleUse
 from pla_dagster.contract.catalog import CATALOG_FILE, inherit
 from pla_dagster.contract.field_checks import check_fields
-from pla_dagster.contract.library import bind_rules
+from pla_dagster.contract.library import Use, bind_rules
 from pla_dagster.contract.models import CopperField, SilverColumn, Terms
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.scalars import Classification
@@ -42,6 +41,20 @@ def _check_terms(terms: Terms, root: KeyPath) -> list[Finding]:
     return findings
 
 
+def _renames(written: CopperField, silver: Sequence[SilverColumn]) -> list[str]:
+    names = {name.lower() for name in (written.field, *written.source_name[:1])}
+    return [c.silver_name for c in silver if c.silver_name and (c.source_name or "").lower() in names]
+
+
+def _with_origin(finding: Finding, declared: Mapping[KeyPath, tuple[CopperField, Field]]) -> Finding:
+    """A fault in what was inherited shows at a line that does not hold it."""
+    for at, (written, field) in declared.items():
+        key = finding.at[len(at) : len(at) + 1]
+        if finding.at[: len(at)] == at and field.catalog and key and key[0] not in written.model_fields_set:
+            return replace(finding, message=f"{finding.message} (from '{field.catalog[0]}' in {CATALOG_FILE})")
+    return finding
+
+
 def resolve_schema(
     table: str,
     terms: Terms,
@@ -52,27 +65,31 @@ def resolve_schema(
     at_least: Mapping[str, Classification],
 ) -> Schema:
     """`root` is where the terms are written. `at_least` raises fields' classes, by name."""
-    declared, fields = _declared(terms, root, silver), []
-    uses: list[tuple[KeyPath, RuleUse, Field | None]] = []
+    declared: dict[KeyPath, tuple[CopperField, Field]] = {}
+    uses: list[Use] = []
     findings += _check_terms(terms, root)
-    if not declared:
+    for at, written in _declared(terms, root, silver):
+        renames = _renames(written, silver)
+        if not terms.columns and (entries := authorities.catalog.names_for(table, renames)):
+            # Here Silver's column is the field's one declaration.
+            written = written.model_copy(update={"catalog": entries[0]})
+        field, inherited = inherit(written, renames, table, authorities.catalog, at, findings)
+        if not field.type and terms.columns:
+            findings.append(Finding((*at, "type"), f"'{field.name}' needs `type`, here or in {CATALOG_FILE}"))
+        elif not field.type and silver[int(at[-1])].source_name:
+            findings.append(Finding((*at, "datatype"), "with no `copper.schema` a column needs `datatype`"))
+        raised = most_sensitive([field.classification, at_least.get(field.name, "public")])
+        field = replace(field, type=field.type or "string", classification=raised)
+        declared[at] = written, field
+        uses += [Use(at, use, field, f" (from '{entry}' in {CATALOG_FILE})") for entry, use in inherited]
+        uses += [Use((*at, "rules", index), use, field) for index, use in enumerate(written.rules)]
+    fields = tuple(field for _, field in declared.values())
+    if not fields:
         message = "no columns: declare `copper.schema`, or Silver's `schema_config.columns`"
         findings.append(Finding(("ingestion",), message))
-    for at, written in declared:
-        aliases = [] if terms.columns else [c.silver_name or "" for c in silver if c.source_name in written.source_name]
-        field, inherited = inherit(written, filter(None, aliases), table, authorities.catalog, at, findings)
-        if not field.type and not authorities.catalog_document.errors:
-            if terms.columns:
-                findings.append(Finding((*at, "type"), f"'{field.name}' needs `type`, here or in {CATALOG_FILE}"))
-            elif silver[int(at[-1])].source_name:
-                findings.append(Finding((*at, "datatype"), "with no `copper.schema` a column needs `datatype`"))
-        raised = most_sensitive([field.classification, at_least.get(field.name, "public")])
-        fields.append(field := replace(field, type=field.type or "string", classification=raised))
-        uses += [(at, use, field) for use in inherited]
-        uses += [((*at, "rules", index), use, field) for index, use in enumerate(written.rules)]
     if terms.columns or any(field.catalog for field in fields):
-        findings += check_fields(fields, [at for at, _ in declared])
-    uses += [((*root, "rules", index), use, None) for index, use in enumerate(terms.rules)]
+        findings += [_with_origin(finding, declared) for finding in check_fields(fields, list(declared))]
+    uses += [Use((*root, "rules", index), use) for index, use in enumerate(terms.rules)]
     # What is wrong with the library would be said again for each use.
     rules = () if authorities.rules_document.errors else bind_rules(uses, fields, authorities.rules, findings)
-    return Schema(tuple(fields), rules, {use.rule for _, use, _ in uses})
+    return Schema(fields, rules, {each.written.rule for each in uses})

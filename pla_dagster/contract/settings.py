@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pla_dagster.contract.document import read_document
+from pla_dagster.contract.document import Document, read_optional
 from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.platform_models import Environment, Platform, Upkeep
 from pla_dagster.contract.problems import Finding
@@ -14,7 +14,7 @@ from pla_dagster.contract.structure import parse
 from pla_dagster.errors import InvalidError
 
 PLATFORM_FILE = "contracts/platform.yaml"
-_ENVIRONMENTS = ("dev", "stg", "int", "prd")
+USUAL_ENVIRONMENTS = ("dev", "stg", "int", "prd")
 _ENGINES = ("embedded", "spark")
 
 
@@ -26,7 +26,7 @@ class Settings:
     env: str
     engine: str
     lake: str
-    environments: tuple[str, ...] = _ENVIRONMENTS
+    environments: tuple[str, ...] = USUAL_ENVIRONMENTS
     spark_config: Mapping[str, str] = field(default_factory=dict, repr=False)
     platform: Platform = field(default_factory=Platform, repr=False)
 
@@ -41,10 +41,14 @@ def _engine_error(engine: str) -> str | None:
     return f"unknown engine '{engine}'{did_you_mean(engine, [*_ENGINES, 'sc://host:port'])}"
 
 
+def platform_document(project: Path) -> Document:
+    return read_optional(project, PLATFORM_FILE, if_empty="remove it, since defaults serve")
+
+
 def _read_platform(project: Path) -> Platform:
-    if not (project / PLATFORM_FILE).exists():
+    document = platform_document(project)
+    if document.content is None and not document.problems:
         return Platform()
-    document = read_document(project / PLATFORM_FILE, PLATFORM_FILE)
     platform = None if document.content is None else parse(Platform, document)
     for name, environment in platform.environments.items() if platform else ():
         if message := environment.engine and _engine_error(environment.engine):
@@ -66,7 +70,7 @@ def load_settings(
         raise InvalidError(f"{root} has no contracts/ folder; go to the project, or pass --project or PLA_PROJECT")
     platform = _read_platform(root)
     declared = platform.environments
-    environments = tuple(dict.fromkeys([*_ENVIRONMENTS, *declared]))
+    environments = tuple(dict.fromkeys([*USUAL_ENVIRONMENTS, *declared]))
     env = env or os.environ.get("PLA_ENV") or "dev"
     if env not in environments:
         raise InvalidError(f"unknown environment '{env}'{did_you_mean(env, environments)}")

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import sqlglot
 from sqlglot import exp
@@ -74,14 +75,21 @@ def parse_expression(sql: str, *, aggregates: bool = False) -> exp.Expr:
     return expression
 
 
+class ColumnUse(NamedTuple):
+    name: str
+    is_aggregated: bool
+    is_counted: bool
+    is_summed: bool
+
+
 @lru_cache(maxsize=4096)
-def columns_in(sql: str, *, aggregates: bool) -> tuple[tuple[str, bool, bool], ...]:
-    """Each column that an expression names, whether it stands in an aggregate, and whether in a count."""
+def columns_in(sql: str, *, aggregates: bool) -> tuple[ColumnUse, ...]:
     return tuple(
-        (
+        ColumnUse(
             column.parts[0].name,
             column.find_ancestor(exp.AggFunc, exp.Anonymous, exp.Filter) is not None,
             column.find_ancestor(exp.Count, exp.CountIf) is not None,
+            column.find_ancestor(exp.Sum, exp.Avg) is not None,
         )
         for column in parse_expression(sql, aggregates=aggregates).find_all(exp.Column)
     )
@@ -162,13 +170,26 @@ def typed_query(sql: str, schemas: Schemas) -> exp.Query:
         raise _unknown_column(parse_query(sql), schemas, error) from None
 
 
+def _with_windows_inlined(query: exp.Query) -> exp.Query:
+    """Lineage does not follow `OVER w` to the columns of `WINDOW w AS (…)`."""
+    for select in query.find_all(exp.Select):
+        named = {window.name.lower(): window for window in select.args.get("windows") or ()}
+        for use in [window for each in select.selects for window in each.find_all(exp.Window)] if named else ():
+            left, name = dict(named), use.alias.lower()
+            while definition := left.pop(name, None):
+                for column in definition.find_all(exp.Column):
+                    use.append("partition_by", column.copy())
+                name = definition.alias.lower()
+    return query
+
+
 def output_columns(sql: str, schemas: Schemas) -> tuple[Column, ...]:
     """The columns that a query publishes, each as sensitive as its most sensitive input."""
     written = parse_query(sql).selects
     for selected in written:
         if not isinstance(selected, exp.Alias | exp.Aliases | exp.Column | exp.Star | exp.Dot):
             raise SqlError(f"give `{selected.sql(DIALECT)}` a name with AS")
-    query = typed_query(sql, schemas)
+    query = _with_windows_inlined(typed_query(sql, schemas))
     names = [name for name in query.named_selects if not name.startswith("_")]
     if repeated := sorted({name for name in names if names.count(name) > 1}):
         raise SqlError(f"two result columns are named '{repeated[0]}'; rename one with AS")

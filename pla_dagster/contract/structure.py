@@ -93,7 +93,10 @@ def _explain(model: type[Model], error: ErrorDetails) -> tuple[Finding, str | No
         return Finding(at, message + (f"; did you mean '{nearest}'?" if nearest else "")), nearest
     if kind in _EXPECTED:
         found = f"'{given}'" if isinstance(given, str) else "a list" if isinstance(given, list) else "a mapping"
-        return Finding(at, f"{key}: expected {_EXPECTED[kind]}" + (f", found {found}" if given else "")), None
+        keys = list(_keys(allowed[0])) if kind == "model_type" else []
+        like = f" (like `{{{keys[0]}: …}}`, with any of {', '.join(keys[:10])})" if keys else ""
+        like = " (like `{name: …}`)" if kind == "dict_type" else like
+        return Finding(at, f"{key}: expected {_EXPECTED[kind]}{like}" + (f", found {found}" if given else "")), None
     return Finding(at, f"{key}: {error['msg'].removeprefix('Value error, ')}"), None
 
 

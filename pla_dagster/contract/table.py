@@ -95,7 +95,7 @@ class BoundRule:
     nulls: Nulls = "pass"
     severity: Severity = "error"
     shows_measure: bool = True
-    """False where the number would tell of confidential values."""
+    """False where the number or a bound would tell of confidential values, or be one row's."""
     tolerance: str | None = None
     description: str | None = None
 

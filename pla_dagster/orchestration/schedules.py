@@ -10,6 +10,7 @@ from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import Schedule, Table, TableRef
 from pla_dagster.orchestration.names import asset_key, schedule_name, workflow_tag
 from pla_dagster.orchestration.selection import chains, connected_groups
+from pla_dagster.wording import shortened
 
 
 def run_tags(project: Project, refs: Collection[TableRef]) -> dict[str, str]:
@@ -39,8 +40,7 @@ def shared_schedule(project: Project, when: Schedule, tables: Sequence[Table]) -
     """None for a cron that is valid elsewhere but that Dagster refuses."""
     names = [table.name for table in tables]
     refs = chains(project, names)
-    listed = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
-    description = f"Loads {listed}, and the Gold tables that read them."
+    description = f"Loads {shortened(names, 10)}, and the Gold tables that read them."
     job = dg.define_asset_job(schedule_name(when), [asset_key(ref) for ref in refs], description=description)
 
     def tick(_: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:

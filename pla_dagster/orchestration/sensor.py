@@ -50,7 +50,7 @@ def _keys_in_progress(instance: dg.DagsterInstance) -> set[dg.AssetKey]:
 
 def _tick(context: dg.SensorEvaluationContext, project: Project, tables: list[Table]) -> dg.SensorResult:
     # The code server loads Delta only once the sensor is on.
-    from pla_dagster.zones.chain import request_for
+    from pla_dagster.zones.in_force import request_for
     from pla_dagster.zones.status import unseen_inputs
 
     end_dead_runs(context.instance)

@@ -7,23 +7,12 @@ import dagster as dg
 
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.secrets import shown_path
-from pla_dagster.contract.table import HISTORY_SUFFIX, ZONES, Table, TableRef, Zone
+from pla_dagster.contract.table import HISTORY_SUFFIX, Table, TableRef, Zone
 from pla_dagster.orchestration.columns import bronze_columns, column_lineage, column_schema
 from pla_dagster.orchestration.names import asset_key, owner, slug
 from pla_dagster.zones.protocol import declared_checks
 
 Metadata = dict[str, object]
-
-
-def upstream(project: Project, table: Table, zone: Zone) -> list[TableRef]:
-    if zone == "copper":
-        # A list's deletes are found in its Silver step.
-        deleting = [name for name in table.lists if name in project.tables and project.tables[name].deletes]
-        lists = [*(TableRef("copper", name) for name in table.lists), *(TableRef("silver", name) for name in deleting)]
-        return [TableRef("bronze", table.name), *lists]
-    if zone == "gold":
-        return sorted({ref.stored for ref in table.gold_inputs})
-    return [] if zone == "bronze" else [TableRef(ZONES[ZONES.index(zone) - 1], table.name)]
 
 
 def file_link(project: Path, *files: str) -> Metadata:
@@ -104,7 +93,7 @@ def asset_spec(project: Project, table: Table, zone: Zone) -> dg.AssetSpec:
     source_kind = {table.source.format.replace("cloud-", "")} if table.source and zone == "bronze" else set()
     return dg.AssetSpec(
         key=asset_key(ref),
-        deps=[asset_key(parent) for parent in upstream(project, table, zone)],
+        deps=[asset_key(parent) for parent in project.upstream(ref)],
         description=_description(table, zone),
         group_name=slug(table.domain),
         owners=[owner(table.copper_owner if zone == "copper" else table.lake_owner)],

@@ -9,7 +9,7 @@ from pla_dagster.zones.protocol import CheckResult
 
 _ONLY_COUNTS = ("types", "not_null", "values", "unique", "row_count", "pending_deletes", "source_keys", *LIST_KINDS)
 """The checks whose message holds nothing of the source's but numbers of rows."""
-_COUNT_OF_ROWS = re.compile(r"[\d,]+ of [\d,]+ rows? quarantined|holds on |each is within its tolerance")
+_COUNT_OF_ROWS = re.compile(r"[\d,]+ of [\d,]+ rows? quarantined|holds|each is within its tolerance")
 _BOUND = re.compile(r"(\S+) is (?:below the minimum|above the maximum)")
 _ABOUT_VALUES = re.compile(
     r"^(?:min|max|pattern|sql|expression|default|the rule \S+)[: ]|allowed_values|is not a value of type|\bhash"

@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pla_dagster.contract.columns import technical_columns, visible_to_sql
-from pla_dagster.contract.hash_flow import hash_use
-from pla_dagster.contract.hashes import MIXED, UNKNOWN, Hashed, Hashes, copper_hashes, silver_hashes
+from pla_dagster.contract.hashes import MIXED
 from pla_dagster.contract.names import column_name
 from pla_dagster.contract.project import Project
-from pla_dagster.contract.sql import technical_columns_in
 from pla_dagster.contract.table import (
     CURRENT_SUFFIX,
     HISTORY_SUFFIX,
@@ -90,7 +87,6 @@ def _copper_columns(table: Table) -> Iterator[Json]:
 class Lineage:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._hashes: dict[TableRef, Hashes] = {}
 
     def zones(self, table: Table) -> list[Json]:
         columns = {
@@ -134,7 +130,7 @@ class Lineage:
     def _derived(self, ref: TableRef, column: Column) -> Json:
         form = None
         if column.classification == "pii":
-            hashed = self._hashes_of(ref).get(column.name.lower())
+            hashed = self._project.hashes[ref].get(column.name.lower())
             form = "from_hash" if hashed is None else "partly_hashed" if hashed.type == MIXED else "hashed"
         return {
             "name": column.name,
@@ -145,25 +141,3 @@ class Lineage:
             "reason": column.reason,
             "inputs": list(dict.fromkeys(f"{source.stored}.{name}" for source, name in column.inputs)),
         }
-
-    def _hashes_of(self, ref: TableRef) -> Hashes:
-        """The class alone does not say: `count(email)` is pii, and no hash."""
-        if ref not in self._hashes:
-            self._hashes[ref] = self._find_hashes(ref)
-        return self._hashes[ref]
-
-    def _find_hashes(self, ref: TableRef) -> Hashes:
-        known, table = self._project.columns, self._project.tables.get(ref.name)
-        if table is None:
-            # Of an invalid contract only the classes are left, and a hash is the most that a pii column can hold.
-            return {c.name.lower(): Hashed(c.name, UNKNOWN) for c in known[ref] if c.classification == "pii"}
-        if ref.zone == "copper":
-            return copper_hashes(table.fields)
-        if ref.zone == "silver" or not table.gold_sql:
-            return silver_hashes(table.fields, table.silver)[0]
-        named = technical_columns_in(table.gold_sql)
-        schemas = {
-            read: visible_to_sql([*known[read.stored], *technical_columns(read.target.zone)], named)
-            for read in table.gold_inputs
-        }
-        return hash_use(table.gold_sql, schemas, {read: self._hashes_of(read.stored) for read in schemas}).outputs

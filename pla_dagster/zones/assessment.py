@@ -1,7 +1,7 @@
 """Weighs a verdict's rows against the contract. Nothing is written here."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -13,20 +13,20 @@ from pla_dagster.lake.failures import evaluated
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted
 from pla_dagster.zones import table_rules
-from pla_dagster.zones.batches import NOT_ERASED, rows_of
+from pla_dagster.zones.batches import NOT_ERASED, PieceId, rows_of
 from pla_dagster.zones.erasure.holds import INTENT
 from pla_dagster.zones.interpretation import judged_rows, known_spellings, settle_readings
 from pla_dagster.zones.judging import Rule, good_rows, is_rejected, library_rules, row_rules
 from pla_dagster.zones.library_sql import check_plans
 from pla_dagster.zones.lookups import Listing, look_up
-from pla_dagster.zones.matching import match_fields
+from pla_dagster.zones.matching import Layout, match_fields
 from pla_dagster.zones.measures import Breach, measure
 from pla_dagster.zones.projection import count_by
 from pla_dagster.zones.protection import HashKey
 from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.replay import Replay, key_listing
 from pla_dagster.zones.spellings import Spellings
-from pla_dagster.zones.tolerances import Budget, Tally, budgets_of, weigh, without_mended
+from pla_dagster.zones.tolerances import Budget, Tally, budgets_of, newly_rejected, overspent, regrouped, without_mended
 from pla_dagster.zones.verdicts import DecisionKind, Group, History, Volumes, Work
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ class Assessment:
     schema_errors: list[str]
     """With any of these, no row could be judged."""
     drift: list[str]
+    layouts: Mapping[PieceId, Layout]
     refused_drift: list[str] = field(default_factory=list)
     warning_rules: list[Rule] = field(default_factory=list)
     listing: Listing = field(default_factory=Listing)
@@ -57,6 +58,8 @@ class Assessment:
     by_check: dict[str, int] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
     overspent: dict[Budget, str] = field(default_factory=dict)
+    were_accepted: bool = False
+    """Over a tolerance, but only by rows that an earlier verdict has let pass."""
     count_errors: list[str] = field(default_factory=list)
     breaches: list[Breach] = field(default_factory=list)
     volumes: Volumes = field(default_factory=Volumes)
@@ -81,7 +84,7 @@ def _judge_all(step: Step, table: Table, history: History, work: Work, key: Hash
     errors = matching.errors + spellings.errors
     check_plans(step.engine, table)
     judged = judged_rows(bronze, table, {} if errors else readings, key)
-    result = Assessment(judged, row_rules(table), spellings, errors, matching.drift)
+    result = Assessment(judged, row_rules(table), spellings, errors, matching.drift, matching.layouts)
     for rule, bound in library_rules(table).items():
         (result.rules if bound.severity == "error" else result.warning_rules).append(rule)
     if table.fails_on_drift and matching.drift:
@@ -169,29 +172,37 @@ def _check_measures(
     table: Table,
     history: History,
     work: Work,
-    groups: Sequence[Group],
     standing: Callable[[], "DataFrame"],
+    is_same: Callable[[], bool],
 ) -> None:
+    """`is_same` says whether the verdict leaves exactly the rows that are published."""
     if not (rules := [rule for rule in table.rules if rule.over != "row"]):
         return
     before = history.published.volumes if history.published else Volumes()
     previous, counts = before.rows if history.pending else before.previous, dict[str, int]()
-    loaded = work.pieces_after(groups[-2].last_batch if groups[1:] else 0)
-    load = good_rows(result.judged, table, result.rules).where(rows_of(loaded))
-    # A table source's pieces are ranges of keys, which mean nothing to a rule.
-    files = None if table.reads_a_table else list(dict.fromkeys(work.live[at].name for at in loaded))
-    # As with a tolerance, a rebuild does not fail over what was accepted when the rows came.
-    is_settled = not history.pending and all(
-        now.rejected <= then.rejected for now, then in zip(result.groups, groups, strict=True)
-    )
-    for scope in dict.fromkeys(rule.over for rule in rules):
-        own = [rule for rule in rules if rule.over == scope]
-        rows = standing() if scope == "table" else load
-        count, breaches = measure(rows, own, previous.get(scope), files if scope == "file" else None)
+    loaded = work.pieces_after(result.groups[-2].last_batch if result.groups[1:] else 0)
+
+    def reach(rule: BoundRule) -> tuple[str, bool]:
+        """A new rule over files is held against those that were loaded before it, too."""
+        return rule.over, rule.over == "file" and not table.reads_a_table and _identity(rule) not in before.rules
+
+    for scope, is_new in dict.fromkeys(map(reach, rules)):
+        pieces = work.judged if is_new else loaded
+        rows = standing() if scope == "table" else good_rows(result.judged, table, result.rules).where(rows_of(pieces))
+        # A table source's pieces are ranges of keys, which mean nothing to a rule.
+        files = (
+            [*dict.fromkeys(work.live[at].name for at in pieces)]
+            if scope == "file" and not table.reads_a_table
+            else None
+        )
+        count, breaches = measure(
+            rows, [rule for rule in rules if reach(rule) == (scope, is_new)], previous.get(scope), files
+        )
         counts |= {} if count is None else {scope: count}
+        # As with a tolerance, a rebuild does not fail over what was accepted when the rows came.
         result.breaches += [
-            replace(breach, blocks=False) if is_settled and _identity(breach.rule) in before.rules else breach
-            for breach in breaches
+            replace(each, blocks=False) if each.blocks and _identity(each.rule) in before.rules and is_same() else each
+            for each in breaches
         ]
     result.volumes = Volumes(rows=counts, previous=previous, rules=tuple(map(_identity, rules)))
 
@@ -209,7 +220,9 @@ def assess(
     result.is_waived = decision == "publish"
     if result.schema_errors:
         return result
-    result.judged, result.listing = look_up(step, request, history, work, result.judged, again=decision == "replay")
+    result.judged, result.listing = look_up(
+        step, request, history, work, result.judged, result.layouts, again=decision == "replay"
+    )
     result.rules += result.listing.rules
     first, last = work.batches[0].number, work.batches[-1].number
     groups = [group for group in history.groups if group.last_batch >= first] if work.rebuild else []
@@ -228,13 +241,28 @@ def assess(
             candidate = step.read("copper").where(f"NOT {rows_of(work.withdrawn)}").unionByName(candidate)
         return table_rules.standing_rows(candidate, table, source_keys())
 
+    @cache
+    def unsettled() -> set[int]:
+        rejected = result.judged.where(is_rejected(result.rules))
+        return {batch.number for batch in history.pending} | newly_rejected(step, rejected, groups, result.groups)
+
+    def is_same() -> bool:
+        copper = step.record.written("copper")
+        return (
+            not history.pending
+            and (copper is None or copper.row_count == result.rows - result.rejected)
+            and not unsettled()
+        )
+
     tally = _count_what_can_be(result, table)
-    result.groups, result.overspent = weigh(tally, groups)
-    if result.overspent and table.reads_a_table and table.incremental and table.keys:
+    if overspent(tally, groups) and table.reads_a_table and table.incremental and table.keys:
         tally = without_mended(tally, result.judged, table, work, source_keys())
         result.mended = result.rejected - tally.rejected.total()
-        result.groups, result.overspent = weigh(tally, groups)
+    result.groups, result.overspent = regrouped(tally, groups), overspent(tally, groups)
+    if result.overspent and work.rebuild and first <= history.published_through:
+        result.overspent = overspent(tally, groups, unsettled())
+        result.were_accepted = not result.overspent
     _check_size(result, step, request, history)
-    _check_measures(result, table, history, work, groups, standing)
+    _check_measures(result, table, history, work, standing, is_same)
     _check_table(result, table, standing)
     return result

@@ -7,14 +7,15 @@ from dataclasses import replace
 from pla_dagster.contract.catalog import CATALOG_FILE
 from pla_dagster.contract.columns import ARRIVAL
 from pla_dagster.contract.table import Table
-from pla_dagster.errors import InvalidError
+from pla_dagster.errors import InvalidError, ViolationError
 from pla_dagster.lake import ledger, purging
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted, shortened
 from pla_dagster.zones.assessment import assess
 from pla_dagster.zones.batches import live_batches
 from pla_dagster.zones.copper_checks import failure_message, warnings_of
-from pla_dagster.zones.in_force import record_contract
+from pla_dagster.zones.destinations import deliver
+from pla_dagster.zones.in_force import last_passed, record_contract
 from pla_dagster.zones.overwriting import drop_earlier_loads
 from pla_dagster.zones.protection import HashKey, hash_key
 from pla_dagster.zones.protocol import Accounting, Outcome, Report, Request
@@ -68,21 +69,43 @@ def require_lists(table: Table) -> None:
             )
 
 
-def _protect_published(step: Step, request: Request, history: History, key: HashKey | None) -> History:
-    """Before new batches are judged, so that one which fails does not keep the earlier rows in the clear."""
-    table, published = request.table, history.through(history.published_through)
+def _protect_published(step: Step, request: Request, history: History, key: HashKey | None) -> bool:
+    """What fails must not keep the published rows in the clear, so they are rebuilt alone, under their own contract."""
+    if history.published is None:
+        return False
+    table, published = (
+        last_passed(request.settings, step.record, request.table),
+        history.through(history.published_through),
+    )
+    key = key and hash_key(request.settings, step.lake, table)
+    if not protects_more(step, table, "copper", key):
+        return False
     work = find_work(published, table, key, rebuild=True)
     assert work is not None
-    if not (found := assess(step, request, published, work, key)).passed:
-        return history
+    found = assess(step, replace(request, table=table), published, work, key)
+    # They are the rows that consumers have, however few an erasure has left.
+    found.count_errors.clear()
+    if not found.passed:
+        return False
     logging.getLogger("pla").info("copper.%s: protecting the published rows anew", table.name)
     write_verdict(step, table, work, found, key)
     purging.finish(step)
-    return History.of(step.record)
+    deliver(step, table, "copper", report(step, "copper", "written", ""))
+    return True
 
 
 def _judge(step: Step, request: Request, history: History, work: Work, key: HashKey | None) -> Report:
-    table, found = request.table, assess(step, request, history, work, key)
+    table = request.table
+    try:
+        found = assess(step, request, history, work, key)
+    except (InvalidError, ViolationError):
+        if work.rebuild:
+            _protect_published(step, request, history, key)
+        raise
+    if work.rebuild and not found.passed and _protect_published(step, request, history, key):
+        history = History.of(step.record)
+        work = find_work(history, table, key, rebuild=not history.pending) or work
+        found = assess(step, request, history, work, key)
     verdict = write_verdict(step, table, work, found, key)
     if not verdict.passed:
         first = _first_rejected(step, verdict.ledger.run_seq) if found.rejected else None
@@ -104,23 +127,14 @@ def run_copper(step: Step, request: Request) -> Report:
             step, "copper", "skipped", "every batch was discarded" if history.batches else "Bronze has no batch yet"
         )
     key = hash_key(request.settings, step.lake, table)
-    with record_contract(step, table):
-        work = find_work(history, table, key, rebuild=request.options.rebuild)
-        if (
-            work
-            and work.rebuild
-            and history.pending
-            and history.published
-            and protects_more(step, table, "copper", key)
-        ):
-            history = _protect_published(step, request, history, key)
-            work = find_work(history, table, key, rebuild=False)
-        if work:
-            result = _judge(step, request, history, work, key)
-        else:
-            assert history.standing is not None
-            ledger.catch_up(step.lake, step.name, step.record)
-            result = _report(step, "unchanged", "no new batch to judge", history.standing)
+    if work := find_work(history, table, key, rebuild=request.options.rebuild):
+        result = _judge(step, request, history, work, key)
+    else:
+        assert history.standing is not None
+        ledger.catch_up(step.lake, step.name, step.record)
+        with record_contract(step, table):
+            step.commit()
+        result = _report(step, "unchanged", "no new batch to judge", history.standing)
     if table.overwrites:
         drop_earlier_loads(step)
     return result

@@ -37,6 +37,10 @@ def _rejections(name: str, table: Table, found: Assessment) -> CheckResult:
         for rule in broken
     )
     message = "; ".join([f"{rows:,} of {counted(found.rows, 'row')} quarantined", *dict.fromkeys(limits)])
+    if found.were_accepted:
+        message = (
+            f"{rows:,} of {counted(found.rows, 'row')} quarantined, within the tolerance or as was accepted before"
+        )
     message += f", leaving out {found.mended:,} that the source has changed since" if found.mended else ""
     return CheckResult(name, False, message, bool(over) and not found.is_waived, rows, rules)
 
@@ -68,7 +72,8 @@ def _result(name: str, table: Table, found: Assessment) -> CheckResult:
         )
     result = _warnings(name, found) if name == "rule_warnings" else _rejections(name, table, found)
     if not (breaches := [breach for breach in found.breaches if breach.rule.check == name]):
-        return result
+        is_measured = any(rule.check == name and rule.over != "row" for rule in table.rules)
+        return replace(result, message="holds") if is_measured and result.passed and not result.rows else result
     return replace(
         result,
         passed=False,

@@ -2,21 +2,24 @@
 
 import logging
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import partial
 
+from pla_dagster.contract.catalog import Catalog
 from pla_dagster.contract.problems import Problem
 from pla_dagster.contract.project import InvalidContract, Project, contract_names, load_project
 from pla_dagster.contract.recorded import recorded_version
+from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.table import Table, TableRef, digest
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake.failures import guarded
 from pla_dagster.lake.layout import Lake, open_lake
 from pla_dagster.lake.ledger import VERDICT
-from pla_dagster.lake.record import Record
+from pla_dagster.lake.record import Commit, Record
 from pla_dagster.lake.step import Step
+from pla_dagster.zones.protocol import Request
 
 _CONTRACT = "contract"
 
@@ -30,42 +33,66 @@ def _file(lake: Lake, name: str, content_hash: str | None) -> str:
     return f"{lake.table(TableRef(_CONTRACT, name))}/{content_hash}.json"
 
 
-def _edition(table: Table) -> dict[str, str | None]:
-    return {"version": table.contract_version, "effective_date": str(table.effective_date or "")}
+def _edition(table: Table) -> str:
+    """Without a version, its date is all that tells it from the one before."""
+    return table.contract_version or str(table.effective_date)
 
 
 @contextmanager
 def record_contract(step: Step, table: Table) -> Iterator[None]:
-    """The contract counts as recorded with the block's verdict, or at its end if there is none."""
+    """The block must commit. Only a contract that has passed is recorded, so that there is one to fall back on."""
     noted, content_hash = step.record.noted(_CONTRACT), digest(table.as_written)
     file = _file(step.lake, step.name, content_hash)
     if noted and noted.data_hash == content_hash and step.lake.has_file(file):
         yield
         return
     step.lake.settle_at(file, table.as_written)
-    step.stage(_CONTRACT, "note", data_hash=content_hash, detail=_edition(table))
+    step.stage(_CONTRACT, "note", data_hash=content_hash, detail={"edition": _edition(table)})
     yield
-    step.commit()
     for other in step.lake.files(file.rpartition("/")[0]):
         if other != file:
             step.lake.remove_file(other)
 
 
-def _running(project: Project, table: Table) -> Table:
-    lake = open_lake(project.settings.lake)
-    record = Record(lake, table.name)
-    noted = record.noted(_CONTRACT)
-    if noted is None or noted.detail == _edition(table):
-        verdicts = record.of(VERDICT)
-        if noted is None and verdicts and verdicts[-1].detail["ledger"]["contract_version"] != table.contract_version:
-            logging.getLogger("pla").warning(
-                "warning: %s takes effect now, since the lake has no earlier version of it on record", table.name
-            )
-        return table
+def _recorded(settings: Settings, noted: Commit, table: Table, catalog: Catalog) -> Table:
+    lake = open_lake(settings.lake)
     if not lake.has_file(file := _file(lake, table.name, noted.data_hash)):
         raise InvalidError(f"its recorded version is gone; restore {file}, or bring `effective_date` forward")
     with lake.open(file) as stream:
-        return recorded_version(project.settings, table, project.catalog, stream.read().decode())
+        return recorded_version(settings, table, catalog, stream.read().decode())
+
+
+def last_passed(settings: Settings, record: Record, table: Table) -> Table:
+    """The contract as Copper last passed it, under today's classes. `table` itself where that cannot be had."""
+    with suppress(InvalidError):
+        if noted := record.noted(_CONTRACT):
+            return _recorded(settings, noted, table, Catalog({}))
+    return table
+
+
+def as_published(settings: Settings, record: Record, table: Table) -> Table:
+    """The contract that fits Copper's rows, which is not the file's while a change to it keeps failing."""
+    copper = record.written("copper")
+    if copper is None or copper.data_hash == table.data_hash("copper"):
+        return table
+    earlier = last_passed(settings, record, table)
+    return earlier if copper.data_hash == earlier.data_hash("copper") else table
+
+
+def _running(project: Project, table: Table) -> Table:
+    record = Record(open_lake(project.settings.lake), table.name)
+    noted, verdicts = record.noted(_CONTRACT), record.of(VERDICT)
+    if noted and noted.detail["edition"] != _edition(table):
+        return _recorded(project.settings, noted, table, project.catalog)
+    if (
+        noted is None
+        and record.written("copper")
+        and verdicts[-1].detail["ledger"]["contract_version"] != table.contract_version
+    ):
+        logging.getLogger("pla").warning(
+            "warning: %s takes effect now, since the lake has no earlier version of it on record", table.name
+        )
+    return table
 
 
 def in_force(project: Project, names: Collection[str] | None = None) -> Project:
@@ -92,3 +119,14 @@ def in_force(project: Project, names: Collection[str] | None = None) -> Project:
     if unloaded := (needed & set(contract_names(project.settings))) - {*tables, *(each.name for each in invalid)}:
         tables = {**load_project(project.settings, unloaded).tables, **tables}
     return replace(project, tables=tables, invalid=tuple(invalid))
+
+
+def request_for(project: Project, name: str) -> Request:
+    project = in_force(project, [name])
+    if name not in project.tables:
+        raise InvalidError(
+            "\n".join(str(error) for each in project.invalid if each.name == name for error in each.errors)
+        )
+    table = project.tables[name]
+    tables = in_force(project, table.needs).tables
+    return Request(project.settings, table, {each: tables[each] for each in table.needs if each in tables})

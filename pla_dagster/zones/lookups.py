@@ -5,7 +5,8 @@ from there: a code that is retired today does not reject last year's rows.
 """
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import TYPE_CHECKING
@@ -19,9 +20,12 @@ from pla_dagster.errors import InvalidError, ViolationError
 from pla_dagster.lake import quoting
 from pla_dagster.lake.frames import expression, joined
 from pla_dagster.lake.step import Step
+from pla_dagster.zones.batches import PieceId, rows_of
 from pla_dagster.zones.casts.convert import blank_as_null
 from pla_dagster.zones.flags import is_flagged
+from pla_dagster.zones.in_force import as_published
 from pla_dagster.zones.judging import Rule, clear_column
+from pla_dagster.zones.matching import Layout
 from pla_dagster.zones.projection import Projection
 from pla_dagster.zones.protection import canonical, required_key
 from pla_dagster.zones.protocol import Request
@@ -40,22 +44,28 @@ class _Check:
     index: int
     field: Field
     lookup: Lookup
-    basis: str
-    """All that decides which value is looked up where. On another basis, every row is looked up again."""
     rule: Rule
+    pieces: Mapping[str, Sequence[PieceId]]
+    """By a digest of all that decides which value is looked up where. On a new basis, rows are looked up again."""
 
 
-def _checks(table: Table) -> list[_Check]:
+def _checks(table: Table, layouts: Mapping[PieceId, Layout]) -> list[_Check]:
     checks: list[_Check] = []
     for index, each in enumerate(table.fields):
+        if not each.lookups:
+            continue
+        by_column: dict[object, list[PieceId]] = defaultdict(list)
+        for at, layout in layouts.items():
+            if origin := layout.origins[index]:
+                by_column[origin.column, origin.members, origin.json_path].append(at)
+        spelling = table.spelling.model_dump(
+            exclude_defaults=True, include={"null_values"} if each.type == "string" else None
+        )
         for lookup in each.lookups:
-            spelling = table.spelling.model_dump(
-                exclude_defaults=True, include={"null_values"} if each.type == "string" else None
-            )
-            source = [each.source_name, each.former_names, each.type, each.normalise, each.rounding, spelling]
-            basis = digest([*source, str(lookup).lower(), is_flagged(table)])
+            reading = [each.type, each.normalise, each.rounding, spelling, str(lookup).lower(), is_flagged(table)]
             rule = Rule(lookup.kind, f"{each.name} is not in {lookup}", f"__unlisted{len(checks)}")
-            checks.append(_Check(index, each, lookup, basis, rule))
+            pieces = {digest([column, *reading]): own for column, own in by_column.items()}
+            checks.append(_Check(index, each, lookup, rule, pieces))
     return checks
 
 
@@ -76,13 +86,16 @@ class Listing:
 
 class _Lists:
     def __init__(self, step: Step, request: Request) -> None:
-        self._step, self._request, self._snapshot = step, request, Snapshot(step.lake, request.related)
+        self._step, self._request, self._owners = step, request, dict(request.related)
+        self._snapshot = Snapshot(step.lake, self._owners)
         self.versions: dict[str, dict[str, int | None]] = {}
         self.opened: dict[Lookup, DataFrame] = {}
 
     def _owner(self, check: _Check) -> tuple[Table, Field]:
         what = f"'{check.field.name}' is checked against {check.lookup}"
-        owner = self._request.related.get(check.lookup.table)
+        if owner := self._request.related.get(check.lookup.table):
+            owner = as_published(self._request.settings, self._snapshot.record(owner.name), owner)
+            self._owners[owner.name] = owner
         listed = listed_field(owner, check.lookup) if owner else None
         if owner is None or listed is None:
             raise InvalidError(f"{what}, whose contract is invalid, or not in effect yet; `pla validate` says more")
@@ -147,53 +160,58 @@ class _Lists:
 
 
 def _misses(
-    step: Step, lists: _Lists, judged: "DataFrame", check: _Check, remembered_through: int, work: Work, *, again: bool
-) -> list["DataFrame"]:
+    step: Step, lists: _Lists, judged: "DataFrame", check: _Check, remembered: Mapping[str, int], *, again: bool
+) -> Iterator["DataFrame"]:
+    """`remembered` is, by basis, the last batch whose misses are kept."""
     rows = judged.selectExpr(*ARRIVAL, f"{clear_column(check.index)} AS __value").where("__value IS NOT NULL")
-    parts = []
-    if work.pieces_after(remembered_through):
-        parts.append(lists.missing_from(rows.where(f"_batch > {remembered_through}"), check))
     kept = step.record.written(UNLISTED)
-    if work.rebuild and remembered_through and kept and kept.row_count:
-        places = step.read(UNLISTED).where(f"_check = '{check.basis}'").select(*ARRIVAL)
-        earlier = rows.join(places, list(ARRIVAL), "left_semi")
-        parts.append(lists.missing_from(earlier, check) if again else earlier.select(*ARRIVAL))
-    return [part.selectExpr(*ARRIVAL, f"'{check.basis}' AS _check") for part in parts]
+    for basis, pieces in check.pieces.items():
+        new, parts = [at for at in pieces if at.batch > remembered.get(basis, 0)], []
+        if new:
+            parts.append(lists.missing_from(rows.where(rows_of(new)), check))
+        if len(new) < len(pieces) and kept and kept.row_count:
+            places = step.read(UNLISTED).where(f"_check = '{basis}'").select(*ARRIVAL)
+            earlier = rows.where(rows_of(pieces)).join(places, list(ARRIVAL), "left_semi")
+            parts.append(lists.missing_from(earlier, check) if again else earlier.select(*ARRIVAL))
+        yield from (part.selectExpr(*ARRIVAL, f"'{basis}' AS _check") for part in parts)
 
 
 def _flagged(judged: "DataFrame", checks: Sequence[_Check], misses: "DataFrame | None") -> "DataFrame":
     if misses is None:
         return judged.selectExpr("*", *(f"false AS {check.rule.flag}" for check in checks))
-    found = {check.rule.flag: f"max(CASE WHEN _check = '{check.basis}' THEN 1 ELSE 0 END)" for check in checks}
-    marks = misses.groupBy(*ARRIVAL).agg(*(expression(misses, sql).alias(flag) for flag, sql in found.items()))
+    found = {check.rule.flag: quoting.any_of(f"_check = '{basis}'" for basis in check.pieces) for check in checks}
+    counts = (expression(misses, f"max(CASE WHEN {sql} THEN 1 ELSE 0 END)").alias(flag) for flag, sql in found.items())
     flags = (f"coalesce({flag} = 1, false) AS {flag}" for flag in found)
-    return judged.join(marks, list(ARRIVAL), "left").selectExpr(*map(quoting.name, judged.columns), *flags)
+    marked = judged.join(misses.groupBy(*ARRIVAL).agg(*counts), list(ARRIVAL), "left")
+    return marked.selectExpr(*map(quoting.name, judged.columns), *flags)
 
 
 def look_up(
-    step: Step, request: Request, history: History, work: Work, judged: "DataFrame", *, again: bool
+    step: Step,
+    request: Request,
+    history: History,
+    work: Work,
+    judged: "DataFrame",
+    layouts: Mapping[PieceId, Layout],
+    *,
+    again: bool,
 ) -> tuple["DataFrame", Listing]:
     """The rows with a flag for each list. With `again`, earlier misses get another chance in today's lists."""
-    if not (checks := _checks(request.table)):
+    if not (checks := _checks(request.table, layouts)):
         return judged, Listing()
     lists, published = _Lists(step, request), history.published
     is_lost = bool(step.record.of(UNLISTED)) and step.record.current(UNLISTED) is None
-    remembered = published.lookups if published and not is_lost else ()
+    remembered = dict.fromkeys(published.lookups if published and not is_lost else (), history.published_through)
     # A delete must get through, though its value has left the list.
     rows = judged.where(f"_error IS NULL AND NOT {is_flagged(request.table)}")
-    parts = [
-        part
-        for check in checks
-        for part in _misses(
-            step, lists, rows, check, history.published_through * (check.basis in remembered), work, again=again
-        )
-    ]
+    parts = [part for check in checks for part in _misses(step, lists, rows, check, remembered, again=again)]
     misses = reduce(lambda left, right: left.unionByName(right), parts) if parts else None
     if misses is not None and (fetched := misses.limit(_MOST_COLLECTED + 1).toArrow()).num_rows <= _MOST_COLLECTED:
         misses = step.engine.spark.createDataFrame(fetched) if fetched.num_rows else None
     if misses is not None:
         lists.refuse_empty()
-    listing = Listing([check.rule for check in checks], tuple(check.basis for check in checks), misses, lists.versions)
+    bases = {basis for check in checks for basis in check.pieces}.union(() if work.rebuild else remembered)
+    listing = Listing([check.rule for check in checks], tuple(sorted(bases)), misses, lists.versions)
     return _flagged(judged, checks, misses), listing
 
 

@@ -48,7 +48,7 @@ def _fault(rule: BoundRule, value: Number, low: Number, high: Number) -> str | N
             by = f" by more than {rule.tolerance}" if rule.tolerance else ""
             if rule.shows_measure:
                 return f"{_shown(value)} is {side} {_shown(bound)}{by}"
-            return f"the measure is {side} its bound{by}; both are confidential"
+            return f"the measure is {side} its bound{by}"
     return None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pla_dagster.contract.datatypes import is_nested
+from pla_dagster.lake.frames import expression
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -29,8 +30,8 @@ class Projection:
 
     def apply(self, rows: "DataFrame") -> "DataFrame":
         layers: dict[int, list[str]] = defaultdict(list)
-        for expression, name in self._names.items():
-            layers[self._depths[name]].append(f"{expression} AS {name}")
+        for sql, name in self._names.items():
+            layers[self._depths[name]].append(f"{sql} AS {name}")
         for depth in sorted(layers):
             rows = rows.selectExpr("*", *layers[depth])
         return rows
@@ -42,7 +43,7 @@ def count_by(rows: "DataFrame", groups: Sequence[str], conditions: Sequence[str]
     flags = (
         f"CASE WHEN {condition} THEN 1 ELSE 0 END AS {name}" for name, condition in zip(names, conditions, strict=True)
     )
-    counted = rows.selectExpr(*groups, *flags).groupBy(*groups).sum(*names)
+    counted = rows.selectExpr(*groups, *flags).groupBy(*groups).agg(*(expression(rows, f"sum({n})") for n in names))
     return [[int(value or 0) for value in row] for row in counted.collect()]
 
 

@@ -4,10 +4,12 @@ import hashlib
 import hmac
 import os
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from pla_dagster.contract.scalars import PROTECTED
 from pla_dagster.contract.settings import Settings
-from pla_dagster.contract.table import Table
+from pla_dagster.contract.table import Column, Table
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake.layout import Lake
 from pla_dagster.lake.quoting import text
@@ -53,6 +55,12 @@ def hash_key(settings: Settings, lake: Lake, table: Table) -> HashKey | None:
     """None for a contract that has nothing to hash."""
     personal = [field.name for field in table.fields if field.classification == "pii"]
     return required_key(settings, lake, f"{table.name} has pii fields ({', '.join(personal)})") if personal else None
+
+
+def raises_protection(table: Table, stored: Iterable[Column]) -> bool:
+    """Whether the contract hashes or drops one of these columns of its Copper, which is not yet stored so."""
+    now = {field.name.lower(): field.classification for field in table.fields if field.classification in PROTECTED}
+    return any(now.get(column.name.lower(), column.classification) != column.classification for column in stored)
 
 
 def canonical(projection: Projection, value: str, datatype: str) -> str:

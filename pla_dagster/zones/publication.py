@@ -1,8 +1,8 @@
 """Writes a verdict: quarantine, Copper on a pass, and the ledger's row, in one commit."""
 
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
-from pla_dagster.contract.scalars import PROTECTED
 from pla_dagster.contract.table import Table
 from pla_dagster.lake import ledger, purging
 from pla_dagster.lake.record import Commit
@@ -11,27 +11,33 @@ from pla_dagster.lake.step import Step
 from pla_dagster.zones.assessment import Assessment
 from pla_dagster.zones.batches import rows_of
 from pla_dagster.zones.copper_checks import check_results
+from pla_dagster.zones.in_force import record_contract
 from pla_dagster.zones.judging import good_rows, rejected_rows
 from pla_dagster.zones.lookups import keep_misses
-from pla_dagster.zones.protection import HashKey
+from pla_dagster.zones.protection import HashKey, raises_protection
 from pla_dagster.zones.verdicts import Decision, LedgerRow, Verdict, Work
 
 
-def protects_more(step: Step, table: Table, target: str, key: HashKey | None) -> bool:
-    """Whether the table's versions so far hold in the clear, or under another key, what is now hashed or dropped."""
-    if step.record.current(target) is None:
-        return False
-    now = {field.name.lower(): field.classification for field in table.fields}
-    for column in columns_of(step.fields(target)):
-        if column.name[0] != "_" and now.get(column.name.lower()) != column.classification:
-            # A column that is gone may be one that was renamed as it became protected.
-            classes = [now[column.name.lower()]] if column.name.lower() in now else now.values()
-            if any(each in PROTECTED for each in classes):
-                return True
+def _has_new_key(step: Step, target: str, key: HashKey | None) -> bool:
     verdicts = step.record.of(ledger.VERDICT)
     before = step.record.written("copper") if target == "copper" else verdicts[-1] if verdicts else None
     former = before.detail["key" if target == "copper" else "key_fingerprint"] if before else None
     return key is not None and former not in (None, key.fingerprint)
+
+
+def protects_more(step: Step, table: Table, target: str, key: HashKey | None) -> bool:
+    """Whether the table holds in the clear, or under another key, what the contract now hashes or drops."""
+    if step.record.current(target) is None:
+        return False
+    return raises_protection(table, columns_of(step.fields(target))) or _has_new_key(step, target, key)
+
+
+def _needs_purge(step: Step, table: Table, target: str, key: HashKey | None) -> bool:
+    """A field may be dropped or renamed because it has turned out to be personal, so that counts too."""
+    kept = {field.name.lower() for field in table.copper_fields}
+    stored = step.fields(target) if step.record.current(target) else []
+    is_dropped = any(field["name"][0] != "_" and field["name"].lower() not in kept for field in stored)
+    return is_dropped or protects_more(step, table, target, key)
 
 
 def _write_quarantine(step: Step, table: Table, work: Work, found: Assessment, run_seq: int) -> Commit | None:
@@ -86,7 +92,7 @@ def write_verdict(
 ) -> Verdict:
     run_seq = ledger.catch_up(step.lake, step.name, step.record) + 1
     rewritten = ("quarantine", *["copper"] * found.passed) if work.rebuild else ()
-    if any(protects_more(step, table, target, key) for target in rewritten):
+    if any(_needs_purge(step, table, target, key) for target in rewritten):
         purging.stage_due(step, rewritten)
     quarantine = _write_quarantine(step, table, work, found, run_seq)
     copper = _publish(step, table, work, found, key, run_seq) if found.passed else None
@@ -129,4 +135,5 @@ def write_verdict(
         lookups=found.listing.bases,
         volumes=found.volumes,
     )
-    return record_verdict(step, verdict)
+    with record_contract(step, table) if found.passed else nullcontext():
+        return record_verdict(step, verdict)

@@ -158,6 +158,9 @@ def discard(request: Request, engine: Engine, by: str, reason: str, numbers: Col
             step.stage("quarantine", "change", data_hash=last.ledger.data_hash)
         else:
             step.stage_if_moved("quarantine")
+        if history.published is None:
+            # No later verdict may come to protect what its old versions hold.
+            purging.stage_due(step, ["quarantine"])
         step.stage(DISCARDED, "note", detail={"batches": chosen})
         # It is written anew below, without them.
         step.lake.remove(step.lake.export(TableRef("bronze", step.name)))

@@ -24,7 +24,7 @@ from pla_dagster.zones.silver import run_silver
 _ZONES = {"bronze": run_bronze, "copper": run_copper, "silver": run_silver, "gold": run_gold}
 
 
-def has_purged_input(lake: Lake, name: str, record: Record, zone: Zone) -> bool:
+def has_purged_input(lake: Lake, name: str, record: Record, zone: str) -> bool:
     """What had to leave an input's old versions must leave this table's too, once it is built from the new one."""
     if zone not in ("silver", "gold") or record.current(zone) is None:
         return False

@@ -1,13 +1,15 @@
 """Holds a verdict's rejected rows to the contract's tolerance, and to those of the rules that have their own."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from pla_dagster.contract.columns import ARRIVAL
 from pla_dagster.contract.scalars import allowed_rows
 from pla_dagster.contract.table import Table
 from pla_dagster.lake import quoting
+from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted
 from pla_dagster.zones.judging import Rule, good_rows, is_rejected
 from pla_dagster.zones.projection import count_by
@@ -48,29 +50,52 @@ class Tally:
     spent: dict[Budget, ByBatch] = field(default_factory=dict)
 
 
-def weigh(tally: Tally, groups: Sequence[Group]) -> tuple[list[Group], dict[Budget, str]]:
-    """The groups with their rejected rows as they now are, and what is wrong with each budget that is overspent."""
-    first, weighed, overspent = 1, [], dict[Budget, str]()
-    for group in groups:
-        members = range(first, group.last_batch + 1)
-        rows, rejected = (sum(counts[n] for n in members) for counts in (tally.rows, tally.rejected))
-        # What was accepted once stays accepted, though the file that made it a small share has been replaced.
-        for budget, counts in tally.spent.items() if rejected > group.rejected else ():
+def _members(groups: Sequence[Group]) -> Iterator[tuple[Group, range]]:
+    firsts = [1, *(group.last_batch + 1 for group in groups)]
+    return ((group, range(first, group.last_batch + 1)) for group, first in zip(groups, firsts, strict=False))
+
+
+def regrouped(tally: Tally, groups: Sequence[Group]) -> list[Group]:
+    """With their rejected rows as they now are."""
+    return [
+        Group(last_batch=group.last_batch, rejected=sum(tally.rejected[n] for n in members))
+        for group, members in _members(groups)
+    ]
+
+
+def overspent(tally: Tally, groups: Sequence[Group], unsettled: Collection[int] | None = None) -> dict[Budget, str]:
+    """What is wrong with each budget that is. Given `unsettled`, only the groups with one of those batches count."""
+    found: dict[Budget, str] = {}
+    for group, members in _members(groups):
+        if unsettled is not None and not any(n in unsettled for n in members):
+            continue
+        rows = sum(tally.rows[n] for n in members)
+        where = f" of the batches up to {group.last_batch}" if len(groups) > 1 else ""
+        for budget, counts in tally.spent.items():
             spent, allowed = sum(counts[n] for n in members), allowed_rows(budget.limit, rows)
-            if spent > allowed:
-                where = f" of the batches up to {group.last_batch}" if len(groups) > 1 else ""
-                what = (
-                    budget.own.reason.replace("breaks", "broke", 1) + ", and its"
-                    if budget.own
-                    else "broke the contract, and"
+            what = (
+                budget.own.reason.replace("breaks", "broke", 1) + ", and its"
+                if budget.own
+                else "broke the contract, and"
+            )
+            if spent > allowed and budget not in found:
+                found[budget] = (
+                    f"{spent:,} of {counted(rows, 'row')}{where} {what} `tolerance: {budget.limit}` allows {allowed:,}"
                 )
-                overspent.setdefault(
-                    budget,
-                    f"{spent:,} of {counted(rows, 'row')}{where} {what} `tolerance: {budget.limit}` allows {allowed:,}",
-                )
-        weighed.append(Group(last_batch=group.last_batch, rejected=rejected))
-        first = group.last_batch + 1
-    return weighed, overspent
+    return found
+
+
+def newly_rejected(step: Step, rejected: "DataFrame", before: Sequence[Group], now: Sequence[Group]) -> set[int]:
+    """The batches in which a rebuild rejects a row that is published. All other rejections were accepted once."""
+    if step.record.current("copper") is None:
+        grown = (
+            members
+            for (then, members), group in zip(_members(before), now, strict=True)
+            if group.rejected > then.rejected
+        )
+        return {number for members in grown for number in members}
+    again = rejected.select(*ARRIVAL).join(step.read("copper").select(*ARRIVAL), list(ARRIVAL), "left_semi")
+    return {batch for batch, _ in count_by(again, ["_batch"], ["true"])}
 
 
 def _mended(judged: "DataFrame", condition: str, table: Table, work: Work, source_keys: "DataFrame | None") -> ByBatch:

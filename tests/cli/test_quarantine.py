@@ -1,5 +1,7 @@
 import json
 
+from tests.support.invariants import files_holding
+
 
 def test_an_operator_looks_publishes_replays_and_discards(folder, pla):
     folder.declare("codes", "id string key")
@@ -49,3 +51,15 @@ def test_a_version_to_come_has_checks_that_the_running_one_lacks(folder, pla):
     assert (done.exit_code, folder.rows("gold.t")) == (0, [("x",), ("y",)])
     assert "until then the recorded 1.0.0 runs" in done.stderr
     assert json.loads(pla("status", "--format", "json").stdout)[0]["behind"] == []
+
+
+def test_a_failed_batch_does_not_keep_another_contracts_values_in_its_gold(folder, pla):
+    folder.declare("z", "email string")
+    folder.declare("a", "n int", gold={"sql": "select email from silver.z"})
+    folder.deliver("z", "email\ncanary\n")
+    folder.deliver("a", "n\n1\n")
+    folder.run_all()
+    folder.deliver("a", "n\nx\n")
+    folder.catalog(email={"classification": "pii"})
+    assert pla("run").exit_code == 1
+    assert {file.split("/")[0] for file in files_holding(folder.lake, "canary")} == {"bronze"}

@@ -63,6 +63,44 @@ def test_an_entry_for_one_table_replaces_the_general_one(folder):
     assert [field_of(folder, name).classification for name in ("towns", "t")] == ["public", "pii"]
 
 
+def test_an_exception_lowers_only_the_class_that_it_states_and_of_its_own_entry(folder):
+    general = {"card": {"classification": "restricted", "type": "bigint"}}
+    folder.catalog(**general, **{"t.card": {"type": "string"}, "u.label": {"classification": "public"}})
+    folder.declare("t", "id int", {"field": "card"})
+    folder.declare("u", "id int", {"field": "label", "source_name": "card"})
+    found = [(field.type, field.classification) for field in (field_of(folder), field_of(folder, "u"))]
+    assert found == [("string", "restricted"), ("bigint", "restricted")]
+
+
+def test_a_rename_in_silver_and_a_path_into_json_bring_their_class(folder):
+    folder.catalog(**{"email": {"classification": "pii", "normalise": "lower"}, "pay.sum": {"classification": "pii"}})
+    columns = [{"source_name": "mail", "silver_name": "email"}, {"source_name": "x"}]
+    path = {"field": "x", "source_name": "pay.sum", "type": "int"}
+    folder.declare("t", path, "mail string", silver={"schema_config": {"columns": columns}})
+    assert (classes(folder, "gold.t"), field_of(folder).normalise) == ({"email": "pii", "x": "pii"}, ("lower",))
+
+
+def test_a_struct_is_as_sensitive_as_its_members(folder):
+    folder.catalog(email={"classification": "pii"}, pay={"classification": "confidential"})
+    folder.declare("t", "a array<struct<who:struct<email:string>>>", "b struct<pay:int>", "c struct<n:int>")
+    (message,) = messages(folder)
+    assert message.startswith("a holds the catalog's 'email', which is pii; leave that out of `type`")
+    assert classes(folder, "gold.t") == {"b": "confidential", "c": "internal"}
+
+
+def test_a_named_window_hands_on_its_columns_class(folder):
+    sql = "select rank() over w as r, count(*) over v as c from silver.t window w as (order by pay), v as (order by id)"
+    folder.declare("t", "id int", "pay int confidential", gold={"sql": sql})
+    assert classes(folder, "gold.t") == {"r": "confidential", "c": "internal"}
+
+
+@pytest.mark.parametrize("entry", [{"rules": ["cfp"]}, {"normalise": "upper"}, {"allowed_values": ["a"]}])
+def test_a_fault_that_was_inherited_says_where_from(folder, entry):
+    folder.catalog(x=entry)
+    folder.declare("t", "x int")
+    assert messages(folder)[0].endswith("(from 'x' in contracts/catalog.yaml)")
+
+
 def test_a_list_is_not_checked_against_itself(folder):
     folder.catalog(currency={"reference_data": "currencies.currency"})
     folder.declare("currencies", "currency string key")
@@ -136,7 +174,7 @@ def test_which_types_fit_within_which(narrow, wide, fits):
 @pytest.mark.parametrize("text", ["fields: {x: {clasification: pii}}", "fields: [x]", "fields: {x: ", "", "x: {}"])
 def test_nothing_runs_on_a_catalog_that_cannot_be_trusted(folder, text):
     folder.write("contracts/catalog.yaml", text)
-    folder.declare("t", {"field": "x"})
+    folder.declare("t", {"field": "x", "min": 0, "catalog": "x"})
     project = folder.load()
     assert {problem.file for problem in project.problems} == {"contracts/catalog.yaml"}
     assert (project.tables, folder.load("t").tables) == ({}, {})

@@ -121,3 +121,17 @@ def test_a_guardrail_that_would_not_guard_is_refused(folder, keys, words):
     with pytest.raises(InvalidError) as refused:
         folder.load()
     assert words in str(refused.value)
+
+
+def test_a_guard_that_a_typo_has_switched_off_is_pointed_out(folder):
+    file = folder.platform(
+        environments={"prod": {"allow": {"formats": []}}},
+        change_policy={"breaking_changes_require": "central_approval"},
+        approvers={"central_aproval": ["ana"]},
+    )
+    file.rename(file.with_suffix(".yml"))
+    folder.declare("t", "id int")
+    assert [problem.message for problem in folder.load().problems] == [
+        "no contract has a source in 'prod'; did you mean 'prd'?",
+        "no contract needs the approval of 'central_aproval'; did you mean 'central_approval'?",
+    ]

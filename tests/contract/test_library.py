@@ -28,7 +28,7 @@ def test_a_colon_is_a_parameter_only_outside_text_names_and_comments():
         ({"sql": "n > :x", "parameters": {"x": {"type": "int", "default": "a"}}}, "'a' is not a value of type int"),
         ({"sql": "n > :previous_rows"}, "':previous_rows' is not a parameter"),
         ({"sql": "n > 0", "tolerance": "0.5"}, "neither a count of rows"),
-        ({"sql": "count(*)", "over": "table"}, "any other needs one"),
+        ({"sql": "count(*)", "over": "table"}, "bound it with `min`, `max` or `equals`"),
         ({"sql": "count(*)", "over": "table", "min": 1, "equals": 2}, "either `equals`, or `min` and `max`"),
         ({"sql": "m > 0"}, "unknown column 'm'"),
         ({"sql": "n + 1"}, "must be a condition"),

@@ -113,8 +113,9 @@ def write_company(project):
     project.write("contracts/catalog.yaml", yaml.safe_dump({"fields": CATALOG}))
     project.write("contracts/rules.yaml", yaml.safe_dump({"rules": RULES}))
     _orders(project)
-    project.declare("regions", "code string key")
+    project.declare("regions", "code string key", version="1.0.0")
     _stores(project)
+    project.declare("regions", "code string key", version="1.1.0", effective_date="2999-01-01")
     project.declare(
         "customers",
         {"field": "email", "primary_key": True},

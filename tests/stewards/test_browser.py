@@ -87,10 +87,11 @@ def test_a_table_shows_its_status_and_quality_over_time(visit):
     expect(page.locator(".chart .sign")).to_have_text(["✓", "✕"])
     expect(page.get_by_role("row", name=re.compile(r"FAILED 1.0.0 3 0 2 \(66.7%\) 1 units is below"))).to_be_visible()
     visit(table="stores")
-    expect(page.get_by_text("on 2999-01-01. Until then the recorded version 1.0.0 still runs")).to_be_visible()
+    expect(page.get_by_text("The lake has no earlier version on record")).to_be_visible()
     expect(page.get_by_text("against regions of run 1").first).to_be_visible()
     assert page.get_by_text("Discarded by").text_content() == f"Discarded by {HOSTILE}"
     visit(table="regions")
+    expect(page.get_by_text("on 2999-01-01. Until then the recorded version 1.0.0 still runs")).to_be_visible()
     page.get_by_role("link", name="customers.region").click()
     expect(page.get_by_role("link", name="regions.code")).to_be_visible()
 

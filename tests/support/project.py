@@ -195,7 +195,7 @@ class ProjectFolder:
         """An operator's `publish`, `replay` or `discard`, without the run that follows it."""
         from pla_dagster.lake.engine import Engine
         from pla_dagster.zones import quarantine
-        from pla_dagster.zones.chain import request_for
+        from pla_dagster.zones.in_force import request_for
 
         chosen = {"numbers": batches, "every": every} if action == "discard" else {}
         request = request_for(self.load(), name)

@@ -65,3 +65,21 @@ def test_a_new_table_has_no_consumer_to_wait_for(embedded):
         embedded.declare("t", *fields, **COMING)
         embedded.passes("t")
         assert len(embedded.rows("gold.t")[0]) == len(fields)
+
+
+def test_a_raised_field_is_hashed_as_in_the_tables_that_do_not_wait(first):
+    first.catalog(n={"type": "int"}, email={"classification": "pii", "normalise": "upper"})
+    first.declare("t", "id int key", **COMING)
+    first.declare("u", "email string")
+    first.deliver("u", "email\nSecret1\n")
+    first.run_all()
+    assert first.rows("gold.t", "email") == first.rows("gold.u")
+
+
+def test_a_version_that_failed_can_be_put_off_and_a_moved_source_mended_meanwhile(first):
+    first.declare("t", "id int key", "email int", version="2.0.0", mode="incremental")
+    first.fails("t")
+    first.declare("t", "id int key", "email int", mode="incremental", source={"path": "moved/*"}, **COMING)
+    first.write("moved/b.csv", "id,email,n\n2,secret2,2\n")
+    first.passes("t")
+    assert first.rows("gold.t", "email") == [("secret1",), ("secret2",)]

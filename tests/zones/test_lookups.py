@@ -66,11 +66,9 @@ def test_a_validated_field_without_a_list_says_how_to_name_one(embedded):
         embedded.run("t")
 
 
-@pytest.mark.parametrize("most_collected", [0, 100])
-def test_a_rebuild_keeps_each_rows_verdict_and_a_replay_frees_what_the_list_now_has(
-    project, monkeypatch, most_collected
-):
-    monkeypatch.setattr(lookups, "_MOST_COLLECTED", most_collected)
+def test_a_rebuild_keeps_each_rows_verdict_and_a_replay_frees_what_the_list_now_has(project, monkeypatch):
+    # Two misses are collected, and three are left to the engine.
+    monkeypatch.setattr(lookups, "_MOST_COLLECTED", 2)
     codes(project, "DEM")
     sales(project, tolerance=2)
     project.deliver("t", "id,code\n1,DEM\n2,EUR\n3,XXX\n")
@@ -79,7 +77,8 @@ def test_a_rebuild_keeps_each_rows_verdict_and_a_replay_frees_what_the_list_now_
     project.maintain()
     project.deliver("t", "id,code\n4,DEM\n5,EUR\n", "b.csv")
     project.passes("t", "copper")
-    project.passes("t", "copper", rebuild=True)
+    project.catalog(code={"source_name": "CD_IN_ANOTHER_SOURCE"})
+    assert project.passes("t", "copper")["copper"].outcome == "written"
     assert project.rows("copper.t") == [(1, "DEM"), (5, "EUR")]
     assert project.get_past("t", "replay") == "1 row left quarantine, and 2 stay"
     assert project.rows("copper.t") == [(1, "DEM"), (2, "EUR"), (5, "EUR")]

@@ -143,3 +143,14 @@ def test_drift_fails_new_batches_only_where_the_contract_says_so(embedded):
     embedded.declare("t", "id int", "cpf string restricted", mode="incremental", drift="fail")
     embedded.passes("t")
     assert embedded.rows("gold.t") == [(1,), (2,)]
+
+
+def test_what_was_accepted_is_those_rows_and_no_allowance_for_others(embedded):
+    embedded.deliver("t", "code\na\nb\n")
+    embedded.declare("t", {"field": "code", "type": "string", "allowed_values": ["a"]})
+    embedded.fails("t")
+    embedded.get_past("t", "publish")
+    (values,) = (check for check in embedded.passes("t", rebuild=True)["copper"].checks if check.name == "values")
+    assert values.message == "1 of 2 rows quarantined, within the tolerance or as was accepted before"
+    embedded.declare("t", {"field": "code", "type": "string", "allowed_values": ["b"]})
+    assert embedded.fails("t").message.startswith("1 of 2 rows broke the contract")

@@ -5,6 +5,7 @@ import pytest
 
 from pla_dagster.contract.normalising import normalised
 from pla_dagster.contract.table import ZONES
+from pla_dagster.errors import InfrastructureError
 from tests.support.invariants import files_holding
 from tests.zones.test_protection import classifications, hashed
 
@@ -57,11 +58,47 @@ def test_a_batch_that_fails_does_not_keep_the_others_in_the_clear(published):
     ]
 
 
-def test_a_table_that_never_passed_is_protected_in_quarantine(embedded):
+def test_a_class_applies_though_the_rule_that_comes_with_it_fails(published):
+    published.catalog(email={"type": "string", "classification": "pii", "rules": ["email"]})
+    assert "breaks the rule email(email)" in published.fails("t").message
+    assert in_the_clear(published) == []
+    verdicts = len(published.ledger())
+    published.fails("t")
+    assert len(published.ledger()) == verdicts + 1
+
+
+def test_a_class_applies_though_the_source_is_gone_and_one_attempt_breaks_off(embedded, monkeypatch):
+    embedded.declare("t", "email string", gold=EXPORT)
+    source = embedded.deliver("t", "email\ncanary\n")
+    embedded.passes("t")
+    source.unlink()
+    embedded.declare("t", "email string pii", gold=EXPORT)
+    with monkeypatch.context() as outage:
+        outage.setattr("pla_dagster.zones.destinations.replace_export", lambda *_: 1 / 0)
+        with pytest.raises(InfrastructureError):
+            embedded.run("t")
+    assert in_the_clear(embedded) == ["exports/gold"]
+    assert "no file matches" in embedded.fails("t").message
+    assert in_the_clear(embedded) == []
+
+
+@pytest.mark.parametrize("is_discarded", [False, True])
+def test_a_table_that_never_passed_is_protected_in_quarantine(embedded, is_discarded):
     embedded.deliver("t", "email,n\ncanary,x\n")
-    for classification in ("internal", "restricted"):
-        embedded.declare("t", f"email string {classification}", "n int")
-        embedded.fails("t")
+    embedded.declare("t", "email string", "n int")
+    embedded.fails("t")
+    if is_discarded:
+        embedded.get_past("t", "discard")
+    embedded.declare("t", "email string restricted", "n int")
+    embedded.run("t")
+    assert in_the_clear(embedded) == []
+
+
+def test_a_field_that_is_dropped_leaves_the_old_versions_too(embedded):
+    embedded.deliver("t", "email,n\ncanary,1\n")
+    for fields in (["email string"], []):
+        embedded.declare("t", *fields, "n int")
+        embedded.passes("t")
     assert in_the_clear(embedded) == []
 
 

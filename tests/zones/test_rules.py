@@ -164,8 +164,8 @@ def test_rules_over_many_rows(project):
         "the rule row_count: 3 is above 2",
         "the rule null_share(email): 33.333333333 is above 33.3",
         "the rule control_total(n): 0.6 is below 0.62 by more than 0.01",
-        "the rule control_total(pay): the measure is above its bound; both are confidential",
-        "the rule stated_total(n, total): 5.3 is below 9 in data/t/b.csv, "
+        "the rule control_total(pay): the measure is above its bound",
+        "the rule stated_total(n, total): the measure is below its bound in data/t/b.csv, "
         "there is nothing to measure, or to compare with in data/t/c.csv",
     ]
 
@@ -209,3 +209,23 @@ def test_a_new_rule_over_the_table_is_held_against_the_rows_that_it_already_has(
     message = embedded.fails("t").message
     assert "1 is below 2" in message
     assert message.endswith("To go on without mending: `pla quarantine publish t --reason …`.")
+
+
+def test_a_new_rule_over_files_is_held_against_earlier_ones_too(embedded):
+    embedded.declare("t", "n int", "total int", mode="incremental")
+    for file, row in (("a.csv", "1,999"), ("b.csv", "2,2")):
+        embedded.deliver("t", f"n,total\n{row}\n", file)
+        embedded.passes("t", "copper")
+    rule = {"rule": "stated_total", "with": {"column": "n", "total": "total"}}
+    embedded.declare("t", "n int", "total int", mode="incremental", rules=[rule])
+    assert embedded.fails("t").message.startswith(
+        "the rule stated_total(n, total): the measure is below its bound in data/t/a"
+    )
+
+
+def test_rows_that_a_rebuild_admits_are_held_to_the_rules_over_the_table(embedded):
+    embedded.deliver("t", "n\n10\n500\n")
+    total = {"rule": "control_total", "with": {"column": "n", "total": 10}}
+    for most, outcome in ((99, "written"), (999, "failed")):
+        embedded.declare("t", {"field": "n", "type": "int", "max": most}, tolerance=1, rules=[total])
+        assert embedded.run("t")["copper"].outcome == outcome

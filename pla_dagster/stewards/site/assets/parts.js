@@ -18,7 +18,7 @@ const FORMS = {
 };
 const PAGE_SIZE = 50;
 
-const formOf = (column) => FORMS[column.form ?? "clear"];
+const formOf = (column) => (column.reason && !column.form ? "lowered" : FORMS[column.form ?? "clear"]);
 const copyNote = (copy) => ` (${copy.what === "quarantine" ? "rejected rows" : copy.what})`;
 const badge = (kind, sign, text) => el(`span.badge.${kind}`, el("span", { "aria-hidden": "true" }, sign), text);
 const classBadge = (name) => name && badge(name, CLASS_SIGNS[name], name);
