@@ -22,7 +22,13 @@ os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSeri
 # At the default of 700, the imports alone set off hundreds of collections.
 gc.set_threshold(20_000)
 ROOT = Path(__file__).parent.parent
-pytest_plugins = ["tests.support.bigquery", "tests.support.spanner", "tests.support.gcs", "tests.support.postgres"]
+pytest_plugins = [
+    "tests.support.bigquery",
+    "tests.support.spanner",
+    "tests.support.gcs",
+    "tests.support.postgres",
+    "tests.support.changes",
+]
 
 
 def pytest_addoption(parser):

@@ -1,6 +1,7 @@
 """`pla quarantine`: why rows were rejected, and the ways out for them and for a FAILED batch."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 import click
@@ -22,6 +23,9 @@ from pla_dagster.errors import InvalidError
 if TYPE_CHECKING:
     from pla_dagster.lake.engine import Engine
     from pla_dagster.zones.protocol import Request
+
+
+_batches_argument = click.argument("batches", metavar="[BATCH]...", nargs=-1, type=click.IntRange(min=1))
 
 
 def _stated(_context: click.Context, _parameter: click.Parameter, value: str | None) -> str | None:
@@ -74,14 +78,19 @@ def list_reasons(names: tuple[str, ...]) -> None:
 
 @quarantine.command()
 @click.argument("name")
+@_batches_argument
 @_reason_option(required=False)
 @by_option
 @shared_options
-def replay(name: str, reason: str | None, by: str) -> None:
-    """Judge the quarantined rows again, under today's rules and lists."""
+def replay(name: str, batches: tuple[int, ...], reason: str | None, by: str) -> None:
+    """Judge the quarantined rows again, under today's rules and lists.
+
+    With BATCH, judge that discarded batch again instead.
+    """
     from pla_dagster.zones import quarantine as operations
 
-    _decide(name, lambda request, engine: operations.replay(request, engine, by, reason))
+    action = partial(operations.restore, numbers=batches) if batches else operations.replay
+    _decide(name, lambda request, engine: action(request, engine, by, reason))
 
 
 @quarantine.command()
@@ -98,13 +107,13 @@ def publish(name: str, reason: str, by: str) -> None:
 
 @quarantine.command()
 @click.argument("name")
-@click.argument("batches", metavar="[BATCH]...", nargs=-1, type=click.IntRange(min=1))
+@_batches_argument
 @click.option("--all", "every", is_flag=True, help="Every batch that waits, if there are several.")
 @_reason_option(required=True)
 @by_option
 @shared_options
 def discard(name: str, batches: tuple[int, ...], every: bool, reason: str, by: str) -> None:
-    """Go on without a FAILED batch. Its rows stay in Bronze, and are never published."""
+    """Go on without a FAILED batch. Its rows stay in Bronze."""
     from pla_dagster.zones import quarantine as operations
 
     if every and batches:

@@ -89,9 +89,11 @@ def _loosenings(written: CopperField, field: Field, entry: CatalogEntry) -> Iter
 
 
 def _merged(field: Field, entry: CatalogEntry, name: str) -> Field:
-    if entry.source_name and not field.catalog and (field.source_name, field.former_names) == (field.name, ()):
-        first, *others = dict.fromkeys([*entry.source_name, field.name])
-        field = replace(field, source_name=first, former_names=tuple(others))
+    aliases = set(map(match_key, entry.source_name))
+    # A field that is named after one of them means that column, and none of the others.
+    is_alias = match_key(field.name) in aliases - {match_key(name.rpartition(".")[2])}
+    if not is_alias and not field.catalog and (field.source_name, field.former_names) == (field.name, ()):
+        field = replace(field, former_names=tuple(each for each in entry.source_name if each != field.name))
     return replace(
         field,
         type=field.type or entry.type or "",
@@ -130,8 +132,8 @@ def _with_members(field: Field, table: str, catalog: Catalog, at: KeyPath, findi
             field = replace(field, classification="restricted" if given in PROTECTED else given)
             if given in PROTECTED:
                 message = (
-                    f"{field.name} holds the catalog's '{name}', which is {given}; leave that out of `type`, and read "
-                    f"it as a field with `source_name: {field.source_name}.…`. Runs drop {field.name} meanwhile"
+                    f"{field.name} holds the catalog's '{name}', which is {given}; declare the members as fields, "
+                    f"each with `source_name: {field.source_name}.…`. Runs drop {field.name} meanwhile"
                 )
                 findings.append(Finding((*at, "type"), message, stops=False))
         field = replace(field, catalog=(*dict.fromkeys([*field.catalog, name]),))

@@ -3,7 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from pla_dagster.contract.datatypes import FLOATS, TEMPORAL, decimal_size, is_nested, is_numeric, parse_value
+from pla_dagster.contract.datatypes import (
+    FLOATS,
+    TEMPORAL,
+    decimal_size,
+    is_nested,
+    is_numeric,
+    member_names,
+    parse_value,
+)
 from pla_dagster.contract.names import column_name, match_key
 from pla_dagster.contract.normalising import normalised
 from pla_dagster.contract.problems import Finding, KeyPath
@@ -98,6 +106,9 @@ def _check_exposure(field: Field, protected: Sequence[Field], at: KeyPath) -> It
         return [[match_key(step) for step in name.split(".")] for name in (of.source_name, *of.former_names)]
 
     def overlap(mine: list[str], theirs: list[str]) -> bool:
+        inner = theirs[len(mine) : len(mine) + 1]
+        if inner and field.type.startswith("struct<") and inner[0] not in map(match_key, member_names(field.type)):
+            return False
         return all(a == b for a, b in zip(mine, theirs, strict=False)) or "".join(mine) == "".join(theirs)
 
     for other in protected:

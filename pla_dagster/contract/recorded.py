@@ -77,8 +77,13 @@ def _tighter(recorded: _Derived, coming: Iterable[_Derived]) -> _Derived:
     return replace(recorded, classification=theirs, reason=other.reason if recorded.reason else None)
 
 
-def recorded_version(settings: Settings, coming: Table, catalog: Catalog, text: str) -> Table:
-    """`text` is an earlier `Table.as_written`. Who owns the table and when it runs are as the file has them now."""
+def recorded_version(
+    settings: Settings, coming: Table, catalog: Catalog, text: str, *, normalises: bool = True
+) -> Table:
+    """`text` is an earlier `Table.as_written`. Who owns the table and when it runs are as the file has them now.
+
+    With `normalises`, a field that has become pii also takes the spelling that it has now.
+    """
     table = _resolved(settings, coming, text, {})
     today = {field.name: _today(field, coming, catalog) for field in table.fields}
     if raised := {f.name: today[f.name].classification for f in table.fields if today[f.name] != f}:
@@ -89,7 +94,10 @@ def recorded_version(settings: Settings, coming: Table, catalog: Catalog, text: 
     return replace(
         table,
         source=_source(table.source, coming.source),
-        fields=tuple(replace(field, normalise=today[field.name].normalise) for field in table.fields),
+        fields=tuple(replace(field, normalise=today[field.name].normalise) for field in table.fields)
+        if normalises
+        else table.fields,
+        overwrites=table.overwrites and coming.overwrites,
         silver=tuple(_tighter(column, coming.silver) for column in table.silver),
         gold_columns=tuple(_tighter(column, gold[1]) for column in gold[0]),
         as_written=text,

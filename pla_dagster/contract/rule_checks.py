@@ -31,7 +31,9 @@ def _read(sql: str, fields: Sequence[Field], *, is_row: bool) -> list[tuple[Fiel
     """Each use of a field, and whether the result may be shown. A maximum is one row's value, and never is."""
     by_name, found = {field.name.lower(): field for field in fields}, []
     for use in columns_in(sql, aggregates=not is_row):
-        if (field := by_name.get(use.name.lower())) is None:
+        field = by_name.get(use.name.lower())
+        # The embedded engine ignores the case of ASCII letters only.
+        if field is None or use.name.encode().lower() != field.name.encode().lower():
             raise UnknownColumnError(use.name, [field.name for field in fields])
         if not is_row and not use.is_aggregated:
             raise SqlError(f"over many rows, '{use.name}' must stand in an aggregate like sum() or max()")

@@ -163,8 +163,25 @@ def _check_table(result: Assessment, table: Table, standing: Callable[[], "DataF
         result.rejected = count_by(result.judged, [], [is_rejected(result.rules)])[0][0]
 
 
-def _identity(rule: BoundRule) -> str:
-    return digest([rule.over, rule.sql, rule.min, rule.max, rule.arguments, rule.nulls, rule.severity])
+def _identity(rule: BoundRule, table: Table) -> str:
+    """With all that decides what it measures in given rows of Bronze."""
+    read = [(f.source_name, f.type, f.normalise, f.rounding) for f in map(table.field_named, rule.reads)]
+    values = [read, table.spelling.model_dump(exclude_defaults=True) if read else None]
+    rows = [[key.name for key in table.keys], table.order_by] if rule.over == "table" else None
+    return digest(
+        [
+            rule.over,
+            rule.sql,
+            rule.min,
+            rule.max,
+            rule.arguments,
+            rule.nulls,
+            rule.severity,
+            rule.tolerance,
+            values,
+            rows,
+        ]
+    )
 
 
 def _check_measures(
@@ -184,7 +201,7 @@ def _check_measures(
 
     def reach(rule: BoundRule) -> tuple[str, bool]:
         """A new rule over files is held against those that were loaded before it, too."""
-        return rule.over, rule.over == "file" and not table.reads_a_table and _identity(rule) not in before.rules
+        return rule.over, rule.over == "file" and not table.reads_a_table and _identity(rule, table) not in before.rules
 
     for scope, is_new in dict.fromkeys(map(reach, rules)):
         pieces = work.judged if is_new else loaded
@@ -201,10 +218,12 @@ def _check_measures(
         counts |= {} if count is None else {scope: count}
         # As with a tolerance, a rebuild does not fail over what was accepted when the rows came.
         result.breaches += [
-            replace(each, blocks=False) if each.blocks and _identity(each.rule) in before.rules and is_same() else each
+            replace(each, blocks=False)
+            if each.blocks and _identity(each.rule, table) in before.rules and is_same()
+            else each
             for each in breaches
         ]
-    result.volumes = Volumes(rows=counts, previous=previous, rules=tuple(map(_identity, rules)))
+    result.volumes = Volumes(rows=counts, previous=previous, rules=tuple(_identity(rule, table) for rule in rules))
 
 
 def assess(

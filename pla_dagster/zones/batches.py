@@ -82,7 +82,9 @@ class PieceId(NamedTuple):
 
 
 def load_batches(record: Record) -> list[Batch]:
-    discarded = {number for commit in record.of(DISCARDED) for number in commit.detail["batches"]}
+    discarded: set[int] = set()
+    for commit in record.of(DISCARDED):
+        discarded = discarded.union(commit.detail.get("batches", ())).difference(commit.detail.get("restored", ()))
     landed = (commit.detail["batch"] for commit in record.of("bronze") if "batch" in commit.detail)
     return [Batch(**{**batch, "discarded": batch["number"] in discarded}) for batch in landed]
 

@@ -69,29 +69,30 @@ def require_lists(table: Table) -> None:
             )
 
 
-def _protect_published(step: Step, request: Request, history: History, key: HashKey | None) -> bool:
+def _protect_published(step: Step, request: Request, history: History) -> bool:
     """What fails must not keep the published rows in the clear, so they are rebuilt alone, under their own contract."""
-    if history.published is None:
-        return False
-    table, published = (
-        last_passed(request.settings, step.record, request.table),
-        history.through(history.published_through),
-    )
-    key = key and hash_key(request.settings, step.lake, table)
-    if not protects_more(step, table, "copper", key):
-        return False
-    work = find_work(published, table, key, rebuild=True)
-    assert work is not None
-    found = assess(step, replace(request, table=table), published, work, key)
-    # They are the rows that consumers have, however few an erasure has left.
-    found.count_errors.clear()
-    if not found.passed:
-        return False
-    logging.getLogger("pla").info("copper.%s: protecting the published rows anew", table.name)
-    write_verdict(step, table, work, found, key)
-    purging.finish(step)
-    deliver(step, table, "copper", report(step, "copper", "written", ""))
-    return True
+    published, log = history.through(history.published_through), logging.getLogger("pla")
+    for attempt, table in enumerate(last_passed(request, step.record, request.table) if history.published else ()):
+        key = hash_key(request.settings, step.lake, table)
+        if not protects_more(step, table, "copper", key):
+            return False
+        work = find_work(published, table, key, rebuild=True)
+        assert work is not None
+        found = assess(step, replace(request, table=table), published, work, key)
+        # They are the rows that consumers have, however few an erasure has left.
+        found.count_errors.clear()
+        if found.passed:
+            log.info("copper.%s: protecting the published rows anew", table.name)
+            if attempt:
+                log.warning(
+                    "warning: %s is hashed without its new `normalise` until it passes, so joins on it may miss",
+                    table.name,
+                )
+            write_verdict(step, replace(request, table=table), work, found, key)
+            purging.finish(step)
+            deliver(step, table, "copper", report(step, "copper", "written", ""))
+            return True
+    return False
 
 
 def _judge(step: Step, request: Request, history: History, work: Work, key: HashKey | None) -> Report:
@@ -100,13 +101,13 @@ def _judge(step: Step, request: Request, history: History, work: Work, key: Hash
         found = assess(step, request, history, work, key)
     except (InvalidError, ViolationError):
         if work.rebuild:
-            _protect_published(step, request, history, key)
+            _protect_published(step, request, history)
         raise
-    if work.rebuild and not found.passed and _protect_published(step, request, history, key):
+    if work.rebuild and not found.passed and _protect_published(step, request, history):
         history = History.of(step.record)
         work = find_work(history, table, key, rebuild=not history.pending) or work
         found = assess(step, request, history, work, key)
-    verdict = write_verdict(step, table, work, found, key)
+    verdict = write_verdict(step, request, work, found, key)
     if not verdict.passed:
         first = _first_rejected(step, verdict.ledger.run_seq) if found.rejected else None
         message = failure_message(table, found, first, is_pending=bool(history.pending))

@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import partial
 
-from pla_dagster.contract.catalog import Catalog
 from pla_dagster.contract.problems import Problem
 from pla_dagster.contract.project import InvalidContract, Project, contract_names, load_project
 from pla_dagster.contract.recorded import recorded_version
@@ -54,36 +53,44 @@ def record_contract(step: Step, table: Table) -> Iterator[None]:
             step.lake.remove_file(other)
 
 
-def _recorded(settings: Settings, noted: Commit, table: Table, catalog: Catalog) -> Table:
+def _recorded_text(settings: Settings, noted: Commit, name: str) -> str:
     lake = open_lake(settings.lake)
-    if not lake.has_file(file := _file(lake, table.name, noted.data_hash)):
+    if not lake.has_file(file := _file(lake, name, noted.data_hash)):
         raise InvalidError(f"its recorded version is gone; restore {file}, or bring `effective_date` forward")
     with lake.open(file) as stream:
-        return recorded_version(settings, table, catalog, stream.read().decode())
+        return stream.read().decode()
 
 
-def last_passed(settings: Settings, record: Record, table: Table) -> Table:
-    """The contract as Copper last passed it, under today's classes. `table` itself where that cannot be had."""
+def last_passed(request: Request, record: Record, table: Table) -> list[Table]:
+    """The contract as Copper last passed it, under today's classes; or `table`, where that cannot be had.
+
+    A `normalise` that came with a class can reject published rows, so the contract without it follows.
+    """
     with suppress(InvalidError):
         if noted := record.noted(_CONTRACT):
-            return _recorded(settings, noted, table, Catalog({}))
-    return table
+            text = _recorded_text(request.settings, noted, table.name)
+            resolved = partial(recorded_version, request.settings, table, request.catalog, text)
+            first, second = resolved(), resolved(normalises=False)
+            return [first] if first == second else [first, second]
+    return [table]
 
 
-def as_published(settings: Settings, record: Record, table: Table) -> Table:
+def as_published(request: Request, record: Record, table: Table) -> Table:
     """The contract that fits Copper's rows, which is not the file's while a change to it keeps failing."""
     copper = record.written("copper")
     if copper is None or copper.data_hash == table.data_hash("copper"):
         return table
-    earlier = last_passed(settings, record, table)
-    return earlier if copper.data_hash == earlier.data_hash("copper") else table
+    return next(
+        (each for each in last_passed(request, record, table) if each.data_hash("copper") == copper.data_hash), table
+    )
 
 
 def _running(project: Project, table: Table) -> Table:
     record = Record(open_lake(project.settings.lake), table.name)
     noted, verdicts = record.noted(_CONTRACT), record.of(VERDICT)
     if noted and noted.detail["edition"] != _edition(table):
-        return _recorded(project.settings, noted, table, project.catalog)
+        text = _recorded_text(project.settings, noted, table.name)
+        return recorded_version(project.settings, table, project.catalog, text)
     if (
         noted is None
         and record.written("copper")
@@ -129,4 +136,6 @@ def request_for(project: Project, name: str) -> Request:
         )
     table = project.tables[name]
     tables = in_force(project, table.needs).tables
-    return Request(project.settings, table, {each: tables[each] for each in table.needs if each in tables})
+    return Request(
+        project.settings, table, {each: tables[each] for each in table.needs if each in tables}, catalog=project.catalog
+    )

@@ -94,11 +94,16 @@ class _Lists:
     def _owner(self, check: _Check) -> tuple[Table, Field]:
         what = f"'{check.field.name}' is checked against {check.lookup}"
         if owner := self._request.related.get(check.lookup.table):
-            owner = as_published(self._request.settings, self._snapshot.record(owner.name), owner)
+            owner = as_published(self._request, self._snapshot.record(owner.name), owner)
             self._owners[owner.name] = owner
         listed = listed_field(owner, check.lookup) if owner else None
-        if owner is None or listed is None:
-            raise InvalidError(f"{what}, whose contract is invalid, or not in effect yet; `pla validate` says more")
+        if owner is None:
+            raise InvalidError(f"{what}, whose contract is invalid; `pla validate` says why")
+        if listed is None:
+            raise InvalidError(
+                f"{what}, which the running version of {owner.name} lacks; "
+                "give this contract a new version with the same `effective_date`, or let that one pass first"
+            )
         if self._snapshot.written(TableRef("copper", owner.name)) is None:
             fix = (
                 f"run `pla run {owner.name}` first"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pla_dagster.contract.catalog import Catalog
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.table import LIST_KINDS, Column, ListKind, Table, TableRef, Zone
 
@@ -35,6 +36,8 @@ class Request:
     options: LoadOptions = LoadOptions()
     bigquery_client: Callable[[str], Any] | None = None
     """A module's function from a project to its client. None takes the library's default."""
+    catalog: Catalog = field(default_factory=lambda: Catalog({}))
+    """For the class of a field that the lake holds and the contract has dropped."""
 
 
 @dataclass(frozen=True)

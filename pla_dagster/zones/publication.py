@@ -11,10 +11,11 @@ from pla_dagster.lake.step import Step
 from pla_dagster.zones.assessment import Assessment
 from pla_dagster.zones.batches import rows_of
 from pla_dagster.zones.copper_checks import check_results
-from pla_dagster.zones.in_force import record_contract
+from pla_dagster.zones.in_force import last_passed, record_contract
 from pla_dagster.zones.judging import good_rows, rejected_rows
 from pla_dagster.zones.lookups import keep_misses
 from pla_dagster.zones.protection import HashKey, raises_protection
+from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.verdicts import Decision, LedgerRow, Verdict, Work
 
 
@@ -32,12 +33,32 @@ def protects_more(step: Step, table: Table, target: str, key: HashKey | None) ->
     return raises_protection(table, columns_of(step.fields(target))) or _has_new_key(step, target, key)
 
 
-def _needs_purge(step: Step, table: Table, target: str, key: HashKey | None) -> bool:
-    """A field may be dropped or renamed because it has turned out to be personal, so that counts too."""
-    kept = {field.name.lower() for field in table.copper_fields}
-    stored = step.fields(target) if step.record.current(target) else []
-    is_dropped = any(field["name"][0] != "_" and field["name"].lower() not in kept for field in stored)
-    return is_dropped or protects_more(step, table, target, key)
+def _loses_values(step: Step, request: Request) -> bool:
+    """A field may be dropped, narrowed or pointed elsewhere because what it held has turned out to be personal."""
+    now = {field.name.lower(): field for field in request.table.copper_fields}
+    stored = {column.name.lower(): column.type for column in columns_of(step.fields("copper")) if column.name[0] != "_"}
+    if any(name not in now or now[name].stored_type != datatype for name, datatype in stored.items()):
+        return True
+    before = last_passed(request, step.record, request.table)[-1].copper_fields
+    return any(
+        (field.source_name, field.former_names) != (same.source_name, same.former_names[: len(field.former_names)])
+        for field in before
+        if (same := now.get(field.name.lower()))
+    )
+
+
+def _to_purge(step: Step, request: Request, key: HashKey | None, *, passed: bool) -> list[str]:
+    """For a rebuild. Copper keeps its old versions where it can, since somebody may be reading one."""
+
+    def is_outdated(target: str) -> bool:
+        written = step.record.written(target)
+        return written is not None and written.data_hash != request.table.data_hash("copper")
+
+    if passed and (
+        protects_more(step, request.table, "copper", key) or (is_outdated("copper") and _loses_values(step, request))
+    ):
+        return ["quarantine", "copper"]
+    return ["quarantine"] * (is_outdated("quarantine") or protects_more(step, request.table, "quarantine", key))
 
 
 def _write_quarantine(step: Step, table: Table, work: Work, found: Assessment, run_seq: int) -> Commit | None:
@@ -88,12 +109,11 @@ def record_verdict(step: Step, verdict: Verdict) -> Verdict:
 
 
 def write_verdict(
-    step: Step, table: Table, work: Work, found: Assessment, key: HashKey | None, decision: Decision | None = None
+    step: Step, request: Request, work: Work, found: Assessment, key: HashKey | None, decision: Decision | None = None
 ) -> Verdict:
-    run_seq = ledger.catch_up(step.lake, step.name, step.record) + 1
-    rewritten = ("quarantine", *["copper"] * found.passed) if work.rebuild else ()
-    if any(_needs_purge(step, table, target, key) for target in rewritten):
-        purging.stage_due(step, rewritten)
+    table, run_seq = request.table, ledger.catch_up(step.lake, step.name, step.record) + 1
+    if work.rebuild and (targets := _to_purge(step, request, key, passed=found.passed)):
+        purging.stage_due(step, targets)
     quarantine = _write_quarantine(step, table, work, found, run_seq)
     copper = _publish(step, table, work, found, key, run_seq) if found.passed else None
     if found.passed:

@@ -1,7 +1,8 @@
 """What an operator does with rejected rows and FAILED batches: looks, replays, publishes or discards."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -100,7 +101,7 @@ def _judge_again(step: Step, request: Request, history: History, decision: Decis
         )
     if not is_due and copper and found.rows - found.rejected == copper.row_count:
         return None
-    return write_verdict(step, table, work, found, key, decision)
+    return write_verdict(step, request, work, found, key, decision)
 
 
 def publish(request: Request, engine: Engine, by: str, reason: str) -> str:
@@ -127,6 +128,37 @@ def replay(request: Request, engine: Engine, by: str, reason: str | None) -> str
     return f"{counted(freed, 'row')} left quarantine, and {verdict.ledger.violation_count:,} stay"
 
 
+def _stage_discarded(step: Step, detail: Mapping[str, object]) -> None:
+    step.stage(DISCARDED, "note", detail=detail)
+    # It holds only the rows that count, so it is written anew when Bronze is next delivered.
+    step.lake.remove(step.lake.export(TableRef("bronze", step.name)))
+
+
+def restore(request: Request, engine: Engine, by: str, reason: str | None, numbers: Collection[int]) -> str:
+    """Takes a discard back, and judges the batches. Once a later one has passed, their place in the order is gone."""
+    table = request.table
+    with _deciding(request, engine) as (step, history):
+        possible = [batch.number for batch in history.batches[history.published_through :] if batch.discarded]
+        if wrong := sorted(set(numbers) - set(possible)):
+            raise InvalidError(
+                f"batch {wrong[0]} was not discarded, or a later one has passed since; load its rows again"
+            )
+        require_lists(table)
+        key, wanted = hash_key(request.settings, step.lake, table), set(numbers)
+        batches = [
+            batch.model_copy(update={"discarded": False}) if batch.number in wanted else batch
+            for batch in history.batches
+        ]
+        history = replace(history, batches=batches)
+        work = find_work(history, table, key, rebuild=False)
+        assert work is not None
+        found = assess(step, request, history, work, key)
+        _stage_discarded(step, {"restored": sorted(wanted)})
+        verdict = write_verdict(step, request, work, found, key, Decision("replay", by, reason))
+        deliver(step, table, "bronze", report(step, "bronze", "unchanged", ""))
+    return f"batch {shortened([*map(str, sorted(wanted))])} counts again, and the verdict is {verdict.ledger.status}"
+
+
 def _chosen(history: History, name: str, numbers: Collection[int], *, every: bool) -> list[int]:
     judged = history.through(_failed(history, name).ledger.last_batch)
     # A full load that failed and was superseded would be pending again once its successor is gone.
@@ -148,7 +180,7 @@ def _chosen(history: History, name: str, numbers: Collection[int], *, every: boo
 
 
 def discard(request: Request, engine: Engine, by: str, reason: str, numbers: Collection[int], *, every: bool) -> str:
-    """The rows stay in Bronze, and are never judged again."""
+    """The rows stay in Bronze."""
     table = request.table
     with _deciding(request, engine) as (step, history):
         chosen, last = _chosen(history, step.name, numbers, every=every), history.verdicts[-1]
@@ -161,9 +193,7 @@ def discard(request: Request, engine: Engine, by: str, reason: str, numbers: Col
         if history.published is None:
             # No later verdict may come to protect what its old versions hold.
             purging.stage_due(step, ["quarantine"])
-        step.stage(DISCARDED, "note", detail={"batches": chosen})
-        # It is written anew below, without them.
-        step.lake.remove(step.lake.export(TableRef("bronze", step.name)))
+        _stage_discarded(step, {"batches": chosen})
         rows = sum(history.batches[number - 1].rows for number in chosen)
         changes = {
             **dict.fromkeys(("violation_count", "superseded_count", "withheld_count"), 0),

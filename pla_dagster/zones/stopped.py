@@ -14,26 +14,39 @@ from pla_dagster.errors import InvalidError, ViolationError
 from pla_dagster.lake import purging
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import guarded
-from pla_dagster.lake.layout import open_lake
+from pla_dagster.lake.layout import Lake, open_lake
 from pla_dagster.lake.record import Record
+from pla_dagster.zones.batches import live_batches, load_batches
 from pla_dagster.zones.in_force import as_published, last_passed, request_for
-from pla_dagster.zones.protection import raises_protection
+from pla_dagster.zones.protection import hash_key, raises_protection
+from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.reading import Snapshot
 from pla_dagster.zones.steps import has_purged_input, run_step
+
+
+def _is_copper_owed(request: Request, snapshot: Snapshot, lake: Lake) -> bool:
+    table, copper = request.table, snapshot.written(TableRef("copper", request.table.name))
+    if copper is None:
+        ref = TableRef("quarantine", table.name)
+        return snapshot.written(ref) is not None and raises_protection(table, snapshot.columns(ref))
+    passed = last_passed(request, snapshot.record(table.name), table)[0]
+    key = hash_key(request.settings, lake, table) if copper.detail["key"] else None
+    is_rotated = key is not None and key.fingerprint != copper.detail["key"]
+    return is_rotated or raises_protection(passed, snapshot.columns(TableRef("copper", table.name)))
 
 
 def is_owed(project: Project, ref: TableRef) -> bool:
     """Whether the table, its old versions or its export still hold what is now protected upstream of it."""
     lake = open_lake(project.settings.lake)
     snapshot = Snapshot(lake, {})
-    record, table = snapshot.record(ref.name), request_for(project, ref.name).table
+    record = snapshot.record(ref.name)
     written, purged, exported = record.written(ref.zone), record.purged(ref.zone), record.noted(f"{ref.zone}:export")
-    if written is None:
-        return False
-    if purging.is_due(record) or (purged and exported and exported.seq < written.seq < purged.seq):
+    if purging.is_due(record) or (written and purged and exported and exported.seq < written.seq < purged.seq):
         return True
     if ref.zone == "copper":
-        return raises_protection(last_passed(project.settings, record, table), snapshot.columns(ref))
+        return bool(live_batches(load_batches(record))) and _is_copper_owed(
+            request_for(project, ref.name), snapshot, lake
+        )
     return has_purged_input(lake, ref.name, record, ref.zone)
 
 
@@ -43,8 +56,7 @@ def _protect(project: Project, ref: TableRef, engine: Engine) -> None:
     request, lake = request_for(project, ref.name), open_lake(project.settings.lake)
     if ref.zone != "copper":
         table, *related = (
-            as_published(project.settings, Record(lake, each.name), each)
-            for each in (request.table, *request.related.values())
+            as_published(request, Record(lake, each.name), each) for each in (request.table, *request.related.values())
         )
         request = replace(request, table=table, related={each.name: each for each in related})
     result = run_step(cast(Zone, ref.zone), request, engine)

@@ -39,6 +39,8 @@ def test_an_operator_looks_publishes_replays_and_discards(folder, pla):
     )
     assert [run["decision"] for run in status["runs"]] == [None, "publish", "replay", None, "discard"]
     assert status["runs"][1]["decided_by"] == "o'brien"
+    restored = pla("quarantine", "replay", "a", "2")
+    assert (restored.exit_code, "batch 2 counts again, and the verdict is FAILED" in restored.stderr) == (1, True)
 
 
 def test_a_version_to_come_has_checks_that_the_running_one_lacks(folder, pla):

@@ -25,7 +25,7 @@ def test_a_field_inherits_all_that_the_catalog_says(folder):
     folder.declare("t", {"field": "cpf", "master_data_validated": True})
     field = field_of(folder)
     assert (field.type, field.classification, field.description) == ("string", "pii", "The tax number.")
-    assert (field.source_name, field.former_names, field.normalise) == ("NR_CPF", ("cpf",), ("digits",))
+    assert (field.source_name, field.former_names, field.normalise) == ("cpf", ("NR_CPF",), ("digits",))
     assert (field.lookups, field.checked_against) == ((Lookup("master_data", "people", "id"),), ())
     assert [rule.name for rule in folder.load().tables["t"].rules] == ["cpf(cpf)"]
 
@@ -84,8 +84,21 @@ def test_a_struct_is_as_sensitive_as_its_members(folder):
     folder.catalog(email={"classification": "pii"}, pay={"classification": "confidential"})
     folder.declare("t", "a array<struct<who:struct<email:string>>>", "b struct<pay:int>", "c struct<n:int>")
     (message,) = messages(folder)
-    assert message.startswith("a holds the catalog's 'email', which is pii; leave that out of `type`")
+    assert message.startswith("a holds the catalog's 'email', which is pii; declare the members as fields")
     assert classes(folder, "gold.t") == {"b": "confidential", "c": "internal"}
+
+
+def test_a_struct_without_the_member_may_stand_beside_it(folder):
+    folder.catalog(email={"classification": "pii"})
+    folder.declare("t", "c struct<city:string>", {"field": "email", "type": "string", "source_name": "c.email"})
+    assert folder.problems() == []
+
+
+def test_fields_that_are_named_after_an_entrys_source_names_each_read_their_own(folder):
+    folder.catalog(email={"type": "string", "classification": "pii", "source_name": ["billing", "shipping"]})
+    folder.declare("t", {"field": "billing"}, {"field": "shipping"})
+    fields = [(f.source_name, f.former_names, f.classification) for f in folder.load().tables["t"].fields]
+    assert fields == [("billing", (), "pii"), ("shipping", (), "pii")]
 
 
 def test_a_named_window_hands_on_its_columns_class(folder):

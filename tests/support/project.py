@@ -192,12 +192,13 @@ class ProjectFolder:
         return decide(self.settings, self.load().tables[name], ids, status, "ana")
 
     def get_past(self, name, action, *batches, every=False):
-        """An operator's `publish`, `replay` or `discard`, without the run that follows it."""
+        """An operator's `publish`, `replay`, `discard` or `restore`, without the run that follows it."""
         from pla_dagster.lake.engine import Engine
         from pla_dagster.zones import quarantine
         from pla_dagster.zones.in_force import request_for
 
         chosen = {"numbers": batches, "every": every} if action == "discard" else {}
+        chosen = {"numbers": batches} if action == "restore" else chosen
         request = request_for(self.load(), name)
         return getattr(quarantine, action)(request, Engine(self.settings), "ana", "agreed with billing", **chosen)
 

@@ -85,6 +85,12 @@ def test_discarding_a_full_load_goes_back_to_the_one_that_passed(embedded):
     assert embedded.get_past("t", "discard") == "3 rows of batch 3, 4 discarded; they stay in Bronze"
     embedded.passes("t")
     assert (embedded.rows("gold.t"), listed(embedded)) == ([(1, 1)], [])
+    with pytest.raises(InvalidError, match="batch 1 was not discarded, or a later one has passed since"):
+        embedded.get_past("t", "restore", 1)
+    embedded.declare("t", "id int", "n int", tolerance=1)
+    assert embedded.get_past("t", "restore", 4) == "batch 4 counts again, and the verdict is PASSED"
+    embedded.passes("t")
+    assert embedded.rows("gold.t") == [(2, 1)]
 
 
 def test_a_publish_cannot_break_what_consumers_rely_on(embedded):

@@ -94,12 +94,58 @@ def test_a_table_that_never_passed_is_protected_in_quarantine(embedded, is_disca
     assert in_the_clear(embedded) == []
 
 
-def test_a_field_that_is_dropped_leaves_the_old_versions_too(embedded):
-    embedded.deliver("t", "email,n\ncanary,1\n")
-    for fields in (["email string"], []):
-        embedded.declare("t", *fields, "n int")
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (["email string"], []),
+        (["who struct<city:string,email:string>"], ["who struct<city:string>"]),
+        (
+            [{"field": "x", "type": "string", "source_name": "email"}],
+            [{"field": "x", "type": "string", "source_name": "n"}],
+        ),
+    ],
+    ids=["dropped", "narrowed", "repointed"],
+)
+def test_what_a_field_no_longer_holds_leaves_the_old_versions_too(embedded, before, after):
+    embedded.deliver("t", '{"n": 1, "email": "canary", "who": {"city": "Rio", "email": "canary"}}', "a.jsonl")
+    for fields in (before, after):
+        embedded.declare("t", *fields, "n int", fmt="jsonl")
         embedded.passes("t")
     assert in_the_clear(embedded) == []
+
+
+def test_a_new_field_leaves_the_old_versions_to_their_readers(embedded):
+    embedded.deliver("t", "n,m\n1,2\n")
+    for fields in ([], ["m int"]):
+        embedded.declare("t", "n int", *fields)
+        embedded.passes("t")
+    assert [embedded.record("t").purged(zone) for zone in ZONES] == [None] * 4
+
+
+@pytest.mark.parametrize("fields", [["cpf string"], []], ids=["its normalise rejects a row", "it is dropped"])
+def test_a_class_applies_while_the_change_that_brings_it_fails(embedded, fields):
+    embedded.declare("t", "cpf string", "n int", mode="incremental")
+    embedded.deliver("t", "cpf,n\ncanary1,1\ncanary,2\n")
+    embedded.passes("t")
+    embedded.deliver("t", "cpf,n\ncanary3,x\n", "b.csv")
+    embedded.catalog(cpf={"classification": "pii", "normalise": "digits"})
+    embedded.declare("t", *fields, "n int", mode="incremental")
+    embedded.fails("t")
+    assert (in_the_clear(embedded), embedded.rows("gold.t", "n")) == ([], [(1,), (2,)])
+
+
+def test_a_source_that_is_gone_holds_back_neither_a_class_in_quarantine_nor_a_new_key(embedded, monkeypatch):
+    monkeypatch.setenv("PLA_HASH_KEY", "old")
+    for name, classification, n in (("t", "internal", "x"), ("u", "pii", "1")):
+        embedded.declare(name, f"email string {classification}", "n int")
+        source = embedded.deliver(name, f"email,n\ncanary,{n}\n")
+        embedded.run(name)
+        source.unlink()
+    monkeypatch.setenv("PLA_HASH_KEY", "new")
+    embedded.catalog(email={"classification": "pii"})
+    for name in "tu":
+        embedded.fails(name)
+    assert (in_the_clear(embedded), embedded.rows("gold.u")) == ([], [(hashed("new", "canary"), 1)])
 
 
 def test_what_a_contract_no_longer_keeps_up_is_protected_too(published):
@@ -185,3 +231,8 @@ def test_an_approved_overwrite_keeps_a_load_until_a_later_one_has_passed(embedde
         assert embedded.column("bronze.t", "code") == kept
     assert files_holding(embedded.lake / "bronze" / "t", "first") == []
     assert [embedded.step("t", zone).outcome for zone in ZONES] == ["unchanged"] * 4
+    embedded.platform(approved_overwrites={})
+    embedded.declare("t", "code string", "n int", version="2.0.0", effective_date="2999-01-01")
+    embedded.deliver("t", "code,n\nfourth,4\n")
+    embedded.passes("t")
+    assert embedded.column("bronze.t", "code") == ["third", "fourth"]

@@ -229,3 +229,11 @@ def test_rows_that_a_rebuild_admits_are_held_to_the_rules_over_the_table(embedde
     for most, outcome in ((99, "written"), (999, "failed")):
         embedded.declare("t", {"field": "n", "type": "int", "max": most}, tolerance=1, rules=[total])
         assert embedded.run("t")["copper"].outcome == outcome
+
+
+def test_other_values_in_the_same_rows_are_held_to_them_too(embedded):
+    embedded.deliver("t", "net,qty\n10,1\n")
+    total = {"rule": "control_total", "with": {"column": "n", "total": 10}}
+    for column, outcome in (("net", "written"), ("qty", "failed")):
+        embedded.declare("t", {"field": "n", "type": "int", "source_name": column}, rules=[total])
+        assert embedded.run("t")["copper"].outcome == outcome
