@@ -1,6 +1,5 @@
 """Which changes the policy lets through."""
 
-
 import pytest
 
 from tests.support.changes import (
