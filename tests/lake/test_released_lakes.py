@@ -1,6 +1,6 @@
 """What a released version stored opens, whole, in every later release.
 
-format_1.tar.xz is a project with its lake, written in /tmp/lake by the first release (commit 85c1381) on the embedded
+format_1.tar.xz is a project with its lake, written by the first release (commit 85c1381) on the embedded
 engine, and packed with `tar --sort=name --owner=0 --group=0 --numeric-owner -cJf … contracts data .lake`. In order:
 
 1. `customers` (full, a stand-alone contract, reconciled deletes) loaded keys 1 to 3.
