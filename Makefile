@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 PORT ?= 3000
 export DAGSTER_DISABLE_TELEMETRY := true
 
-.PHONY: install demo ui bytecode test test-embedded test-parity test-spark lint lock
+.PHONY: install demo ui bytecode test test-embedded test-parity test-long test-spark lint lock
 
 install: $(INSTALLED)
 
@@ -32,11 +32,14 @@ test:
 	@$(MAKE) --no-print-directory --jobs 2 --keep-going test-embedded test-parity
 
 test-embedded: bytecode
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not spark'
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not spark and not long'
 
 # Its report comes in one piece, so that the two do not mix.
 test-parity: bytecode
-	report=$$($(BIN)/pytest --engine spark -m 'parity or spark' 2>&1); status=$$?; printf '\n%s\n' "$$report"; exit $$status
+	report=$$($(BIN)/pytest --engine spark -m '(parity or spark) and not long' 2>&1); status=$$?; printf '\n%s\n' "$$report"; exit $$status
+
+test-long: bytecode
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'long and not spark'
 
 test-spark: bytecode
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --engine spark -m 'engine or spark'

@@ -6,6 +6,8 @@ from collections import defaultdict
 from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 
+import pytest
+
 from tests.conftest import ROOT
 from tests.support.invariants import files_holding
 
@@ -56,6 +58,7 @@ def test_the_committed_input_is_what_the_generator_writes(tmp_path):
     assert written == {name: (ROOT / "data" / name).read_bytes() for name in written}
 
 
+@pytest.mark.long
 def test_one_catalog_entry_and_one_run_take_a_field_out_of_every_file_but_bronzes(folder):
     def run():
         command = [sys.executable, "-m", "pla_dagster.cli", "run", "--project", folder.root]

@@ -103,7 +103,8 @@ def run_chains(
         say(f"{settings.project} has no contract; each is a file contracts/tables/<domain>/<name>.yaml")
     lines += [Line(contract.name, "invalid") for contract in project.invalid]
     lines += [Line(name, "paused") for name in paused]
-    print_rows(Line._fields, sorted(lines, key=lambda line: line.contract), chosen_format())
+    lines.sort(key=lambda line: line.contract)
+    print_rows(Line._fields, lines, chosen_format())
     sys.exit(max(status, InvalidError.exit_status if project.invalid else 0))
 
 

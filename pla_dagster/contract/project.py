@@ -19,6 +19,7 @@ from pla_dagster.contract.loader import (
 from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.problems import Problem
 from pla_dagster.contract.settings import Settings
+from pla_dagster.contract.subscriptions import Subscription
 from pla_dagster.contract.table import Table, TableRef
 from pla_dagster.contract.unused import check_unused
 from pla_dagster.errors import InvalidError
@@ -44,6 +45,8 @@ class Project:
     hashes: Mapping[TableRef, Hashes]
     """Which of them hold a hash. The class alone does not say: `count(email)` is pii, and no hash."""
     catalog: Catalog
+    subscriptions: tuple[Subscription, ...] = ()
+    """Of the valid consumers, orchestrated and autonomous."""
 
     def upstream(self, ref: TableRef) -> list[TableRef]:
         """The assets that must be built before this one."""

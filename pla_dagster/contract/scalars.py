@@ -155,6 +155,7 @@ Normalisations = Annotated[tuple[Normalisation, ...], BeforeValidator(_one_or_ma
 ListName = Annotated[
     str, _checked(_matching(r"[a-z][a-z0-9_]*\.\w+", "a list; write <contract>.<field>, like currencies.code"))
 ]
+CopperTable = Annotated[str, _checked(_matching(r"copper\.[a-z](?!.*__)[a-z0-9_]*", "a table like copper.orders"))]
 Tolerance = Annotated[str, _checked(lambda text: allowed_gap(text, Decimal(0)))]
 SqlName = Annotated[str, _checked(_matching(r"[A-Za-z][A-Za-z0-9_]{0,127}", "a name of letters, digits and '_'"))]
 DataType = Annotated[str, AfterValidator(lambda text: canonical_type(text))]

@@ -239,6 +239,11 @@ class Table:
     """All that it was resolved from, as JSON, for the lake to keep."""
 
     @property
+    def zones(self) -> tuple[Zone, ...]:
+        """Those that it has an asset in."""
+        return ZONES
+
+    @property
     def lists(self) -> list[str]:
         """The contracts that its fields are checked against."""
         return sorted({lookup.table for field in self.fields for lookup in field.lookups})

@@ -140,6 +140,11 @@ def add_columns(location: str, fields: Sequence[DeltaField]) -> None:
         open_table(location).alter.add_columns(list(delta_schema(fields).fields))
 
 
+def replace_rows(table: DeltaTable, rows: pa.Table) -> None:
+    with explained("write", table.table_uri):
+        write_deltalake(table, rows, mode="overwrite")
+
+
 def append_rows(table: DeltaTable, rows: pa.Table, marker: tuple[str, int] | None = None) -> None:
     """For metadata tables, which grow by a row or two at a time and so compact themselves."""
     markers = [Transaction(*marker)] if marker else None

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from pla_dagster.contract.names import column_name
 from pla_dagster.contract.table import TableRef
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import bucket
@@ -17,6 +18,7 @@ from pla_dagster.storage.locations import is_gcs
 
 FORMAT_VERSION = 1
 LEDGER = TableRef("copper", "_contract_metadata")
+DOMAIN_METADATA = "_domain_metadata"
 STORED_ZONES = ("bronze", "copper", "quarantine", "silver", "gold")
 TARGETS = (*STORED_ZONES, "keys", "deletes", "history", "unlisted")
 """Every table that a contract can have."""
@@ -37,6 +39,9 @@ class Lake:
 
     def export(self, ref: TableRef) -> str:
         return f"{self.root}/exports/{ref.zone}/{ref.name}"
+
+    def domain_metadata(self, domain: str) -> str:
+        return f"{self.root}/domains/{column_name(domain)}/{DOMAIN_METADATA}"
 
     def private(self, path: str) -> str:
         return f"{self.root}/_pla/{path}"

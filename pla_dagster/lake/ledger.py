@@ -1,6 +1,7 @@
 """`copper._contract_metadata`: the public copy of every verdict in the commit records."""
 
 from datetime import datetime
+from typing import Any
 
 import pyarrow as pa
 from deltalake import DeltaTable
@@ -65,13 +66,19 @@ def catch_up(lake: Lake, name: str, record: Record) -> int:
     return last
 
 
-def _last_pass(record: Record) -> Commit | None:
+def read(lake: Lake, columns: str) -> list[dict[str, Any]]:
+    """Every contract's verdicts for the price of one table, in the order of each contract's `run_seq`."""
+    table = delta.find_table(lake.table(LEDGER))
+    return list(delta.query(table, f"SELECT {columns} FROM t ORDER BY run_seq").to_pylist()) if table else []
+
+
+def last_pass(record: Record) -> Commit | None:
     return next((c for c in reversed(record.of(VERDICT)) if c.detail["ledger"]["status"] == "PASSED"), None)
 
 
 def pinned_versions(record: Record) -> dict[str, int]:
     """By zone, what the last PASSED row names: the version of its verdict, or the one that a purge left instead."""
-    passed = _last_pass(record)
+    passed = last_pass(record)
     if passed is None:
         return {}
     pinned = {}
@@ -85,7 +92,7 @@ def pinned_versions(record: Record) -> dict[str, int]:
 
 def repin(lake: Lake, name: str, record: Record) -> None:
     """Points the last PASSED row at versions that can still be opened. Needs the contract's lock."""
-    passed, versions = _last_pass(record), pinned_versions(record)
+    passed, versions = last_pass(record), pinned_versions(record)
     if passed is None or not versions:
         return
     catch_up(lake, name, record)

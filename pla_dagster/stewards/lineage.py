@@ -62,7 +62,7 @@ def _copper_columns(table: Table) -> Iterator[Json]:
     """With the restricted fields, since their lineage ends here."""
     for field in table.fields:
         values = {"allowed": field.allowed_values, "min": field.min, "max": field.max, "pattern": field.pattern}
-        stated = {key: value for key, value in values.items() if value is not None}
+        stated: Json = {key: value for key, value in values.items() if value is not None}
         yield {
             "name": field.name,
             "type": field.type,
