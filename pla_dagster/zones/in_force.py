@@ -27,6 +27,10 @@ def today() -> date:
     return datetime.now(UTC).date()
 
 
+def is_coming(table: Table) -> bool:
+    return table.effective_date is not None and table.effective_date > today()
+
+
 def _file(lake: Lake, name: str, content_hash: str | None) -> str:
     """Beside Bronze and not in the commit record, since a contract's SQL can name a person."""
     return f"{lake.table(TableRef(_CONTRACT, name))}/{content_hash}.json"
@@ -107,10 +111,7 @@ def in_force(project: Project, names: Collection[str] | None = None) -> Project:
     coming = [
         table
         for name in (project.tables if names is None else names)
-        if (table := project.tables.get(name))
-        and table.source
-        and table.effective_date
-        and table.effective_date > today()
+        if (table := project.tables.get(name)) and table.source and is_coming(table)
     ]
     if not coming:
         return project

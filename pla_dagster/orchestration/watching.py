@@ -1,0 +1,153 @@
+"""What the sensors share: cheap looks at many contracts, no second run of one, and patience after a failure."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import dagster as dg
+
+from pla_dagster.contract.project import Project
+from pla_dagster.contract.table import digest
+from pla_dagster.errors import InfrastructureError, PlaError
+from pla_dagster.orchestration.dead_runs import UNFINISHED, end_dead_runs
+from pla_dagster.wording import shortened
+
+T = TypeVar("T")
+_FIRST_WAIT = 120
+_LONGEST_WAIT = 3600
+_BEGIN_SECONDS = 2.5
+"""No look begins later in a tick. The next tick goes on from there."""
+_END_SECONDS = 40
+"""Dagster ends a tick after 60."""
+_LEAST_LOOKS = 16
+"""However slow the machine is."""
+
+
+class Attempt(NamedTuple):
+    """Kept in the cursor. A run key would not do: it stays used when its run fails."""
+
+    inputs: str
+    wait: float
+    at: float
+
+
+def next_attempt(last: Attempt | None, inputs: str, now: float) -> Attempt | None:
+    """New inputs are tried at once, and the same ones again after a wait that doubles."""
+    if last is None or last.inputs != inputs:
+        return Attempt(inputs, _FIRST_WAIT, now)
+    return Attempt(inputs, min(2 * last.wait, _LONGEST_WAIT), now) if now >= last.at + last.wait else None
+
+
+def default_status(project: Project) -> dg.DefaultSensorStatus:
+    return dg.DefaultSensorStatus.STOPPED if project.settings.env == "dev" else dg.DefaultSensorStatus.RUNNING
+
+
+def keys_in_progress(instance: dg.DagsterInstance) -> set[dg.AssetKey]:
+    """The assets of every run that is queued or going. A run whose process was killed is ended first."""
+    end_dead_runs(instance)
+    return {key for run in instance.get_runs(UNFINISHED) for key in run.asset_selection or ()}
+
+
+def record_marks(project: Project) -> Callable[[Iterable[str]], list[str]]:
+    """For one tick: what differs once these contracts have committed anything. Each is asked only once."""
+    from pla_dagster.lake.layout import Lake
+    from pla_dagster.lake.marks import mark_of
+
+    lake, known = Lake(project.settings.lake.rstrip("/")), dict[str, str]()
+
+    def mark(name: str) -> str:
+        return known.get(name) or known.setdefault(name, mark_of(lake.commit_record(name)))
+
+    return lambda names: [mark(name) for name in names]
+
+
+def survey(
+    names: Sequence[str], look: Callable[[str], T], started: float, threads: int = 1
+) -> dict[str, T | Exception]:
+    """The answers for as many of the first names as a tick has time for. `started` is by `time.monotonic`."""
+    answers: dict[str, T | Exception] = {}
+    turn, left = threading.Lock(), list(reversed(names))
+
+    def take() -> str | None:
+        with turn:
+            if not left or (len(answers) >= _LEAST_LOOKS and time.monotonic() > started + _BEGIN_SECONDS):
+                return None
+            answers[left[-1]] = InfrastructureError(f"no answer within {_END_SECONDS} seconds")
+            return left.pop()
+
+    def work() -> None:
+        while (name := take()) is not None:
+            try:
+                answers[name] = look(name)
+            except Exception as error:  # noqa: BLE001
+                answers[name] = error
+
+    # Not a pool, whose threads keep the process alive while a source hangs.
+    workers = [threading.Thread(target=work, daemon=True) for _ in range(min(threads, len(names)))]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join(max(0.0, started + _END_SECONDS - time.monotonic()))
+    with turn:
+        left.clear()
+        return dict(answers)
+
+
+@dataclass(frozen=True)
+class Watched:
+    due: list[str]
+    """The names to request a run for."""
+    behind: list[str]
+    """Those too whose last request has not caught up."""
+    cursor: str
+
+    def result(self, requests: Iterable[dg.RunRequest], idle: str) -> dg.SensorResult:
+        waiting = f"Still behind their inputs, and to be tried again: {shortened(self.behind, 20)}."
+        reason = None if self.due else waiting if self.behind else idle
+        return dg.SensorResult(run_requests=list(requests), skip_reason=reason, cursor=self.cursor)
+
+
+def watch(
+    context: dg.SensorEvaluationContext,
+    assets: Mapping[str, Collection[dg.AssetKey]],
+    work: Callable[[str], str | None],
+    mark: Callable[[str], object] = lambda _: None,
+    threads: int = 1,
+) -> Watched:
+    """One tick over some names, each with the assets whose run in progress holds it back.
+
+    `work` gives a token for what waits, or None. The same token is requested again ever more slowly.
+    `mark` is cheap, is JSON, and differs whenever `work` may. While it stays the same, `work` is not asked again;
+    None always asks.
+    """
+    started, cursor, names = time.monotonic(), json.loads(context.cursor or "{}"), list(assets)
+    attempts = {name: Attempt(*entry) for name, entry in cursor.get("attempts", {}).items() if name in assets}
+    settled = {name: entry for name, entry in cursor.get("settled", {}).items() if name in assets}
+    start, busy = cursor.get("start", 0), keys_in_progress(context.instance)
+    free = [name for name in names[start:] + names[:start] if busy.isdisjoint(assets[name])]
+
+    def look(name: str) -> tuple[str | None, str | None]:
+        # Before the work is asked for, so that a commit between the two is seen by the next tick.
+        seen = None if (marked := mark(name)) is None else digest(marked)
+        return seen, None if seen and seen == settled.get(name) else work(name)
+
+    answers, due = survey(free, look, started, threads), []
+    for name, answer in answers.items():
+        if isinstance(answer, Exception):
+            # Only our own messages are known to hold no value and no secret.
+            context.log.warning(f"{name}: {answer if isinstance(answer, PlaError) else type(answer).__name__}")
+            continue
+        seen, token = answer
+        settled.pop(name, None)
+        if token is None:
+            attempts.pop(name, None)
+            settled |= {name: seen} if seen else {}
+        elif attempt := next_attempt(attempts.get(name), token, time.time()):
+            attempts[name] = attempt
+            due.append(name)
+    if len(answers) < len(free):
+        start = names.index(free[len(answers)])
+    return Watched(due, list(attempts), json.dumps({"start": start, "attempts": attempts, "settled": settled}))
