@@ -158,6 +158,12 @@ ListName = Annotated[
 CopperTable = Annotated[str, _checked(_matching(r"copper\.[a-z](?!.*__)[a-z0-9_]*", "a table like copper.orders"))]
 Tolerance = Annotated[str, _checked(lambda text: allowed_gap(text, Decimal(0)))]
 SqlName = Annotated[str, _checked(_matching(r"[A-Za-z][A-Za-z0-9_]{0,127}", "a name of letters, digits and '_'"))]
+FunctionName = Annotated[
+    str,
+    _checked(
+        _matching(r"(?a)[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*", "a function; write it like finance.rates:convert")
+    ),
+]
 DataType = Annotated[str, AfterValidator(lambda text: canonical_type(text))]
 Version = Annotated[str, _checked(_matching(r"[0-9]+\.[0-9]+\.[0-9]+", "a version like 1.0.0"))]
 Duration = Annotated[str, _checked(parse_duration)]

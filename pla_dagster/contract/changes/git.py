@@ -1,4 +1,4 @@
-"""Finds the commit to compare with, and copies its contracts out. It changes nothing in the repository."""
+"""Finds the commit to compare with, and copies its contracts and their code out. It changes no repository."""
 
 import os
 import posixpath
@@ -92,6 +92,21 @@ def _listing(project: Path, commit: str, prefix: str) -> dict[str, str]:
     return names
 
 
+def _modules(project: Path, commit: str, prefix: str) -> dict[str, str]:
+    """All of them, since only their own text says which a contract's function imports."""
+    names = {}
+    for entry in filter(None, os.fsdecode(_output(project, "ls-tree", "-r", "-z", commit, "--", ".")).split("\0")):
+        about, _, name = entry.partition("\t")
+        mode, _, blob = about.split()
+        if mode != _SUBMODULE and name.endswith(".py"):
+            names[prefix + name] = f"{commit}:{prefix}{name}" if mode == _SYMLINK else blob
+    return names
+
+
+def _may_name_a_function(file: Path) -> bool:
+    return file.is_file() and bool(re.search(rb"\b(transform|function)\W*:", file.read_bytes().replace(b"\0", b"")))
+
+
 def _stand_alone_files(copy: Path) -> Iterator[str]:
     """Wherever `copper.contract` may point, which can be outside contracts/."""
     for file in yaml_files(copy, TABLES):
@@ -119,5 +134,7 @@ def copy_contracts(project: Path, commit: str, top: Path) -> Path:
     _copy(project, names, top)
     others = {posixpath.normpath(prefix + file) for file in _stand_alone_files(top / prefix)} - names.keys()
     _copy(project, {path: f"{commit}:{path}" for path in others if not path.startswith("../")}, top)
+    if any(_may_name_a_function(top / path) for path in names):
+        _copy(project, _modules(project, commit, prefix), top)
     (top / prefix / "contracts").mkdir(parents=True, exist_ok=True)
     return top / prefix

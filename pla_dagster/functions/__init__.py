@@ -1,0 +1,1 @@
+"""Runs the Python functions that contracts name."""
