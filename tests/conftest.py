@@ -27,6 +27,7 @@ pytest_plugins = [
     "tests.support.spanner",
     "tests.support.gcs",
     "tests.support.postgres",
+    "tests.support.pubsub",
     "tests.support.changes",
 ]
 

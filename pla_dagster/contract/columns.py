@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pla_dagster.contract.hashes import silver_hashes
-from pla_dagster.contract.names import column_name
 from pla_dagster.contract.scalars import Classification
 from pla_dagster.contract.stated_classes import as_stated
 from pla_dagster.contract.table import Column, Table, TableRef, most_sensitive
@@ -35,7 +34,7 @@ def technical_columns(zone: str) -> tuple[Column, ...]:
 def copper_columns(table: Table) -> tuple[Column, ...]:
     bronze = TableRef("bronze", table.name)
     return tuple(
-        Column(f.name, f.stored_type, f.classification, f.description, ((bronze, column_name(f.source_name)),))
+        Column(f.name, f.stored_type, f.classification, f.description, ((bronze, table.bronze_column(f)),))
         for f in table.copper_fields
     )
 

@@ -33,7 +33,9 @@ def _behaviours(
         yield "incremental_load", mode, "set `ingestion_mode: full`"
     else:
         yield "full_load", mode, "set `ingestion_mode: incremental`"
-    limits = [table.tolerance, *(r.tolerance for r in table.rules if (r.over, r.severity) == ("row", "error"))]
+    # A stream that sets no limit quarantines what is bad, which is part of `streaming`.
+    own = "0" if table.streaming and table.tolerance == "100%" else table.tolerance
+    limits = [own, *(r.tolerance for r in table.rules if (r.over, r.severity) == ("row", "error"))]
     if any(limit and allowed_rows(limit, _MANY_ROWS) for limit in limits):
         yield "tolerance", (*COPPER, "tolerance"), "remove `tolerance`, of the contract and of its rules over a row"
     if table.allow_empty:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from pla_dagster.contract.messages import check_shown_columns
 from pla_dagster.contract.models import Contract, Streaming, Workflow
 from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.problems import Finding, KeyPath
-from pla_dagster.contract.source_models import FileConfig, GridConfig, PubSubSource, Source, TableSource
+from pla_dagster.contract.source_models import GridConfig, JsonConfig, PubSubSource, Source, Spelling, TableSource
+from pla_dagster.contract.table import BRONZE_LOAD_DATE
 
 BRONZE: KeyPath = ("ingestion", "bronze")
 _MODE: KeyPath = ("metadata", "ingestion_mode")
@@ -50,6 +52,9 @@ def _check_streaming(contract: Contract) -> Iterator[Finding]:
     if destination.destination_columns_schema and is_batch:
         message = "`destination_columns_schema` needs `ingestion_type: streaming`"
         yield Finding((*BRONZE, "destination", "destination_columns_schema"), message)
+    else:
+        at = (*BRONZE, "destination", "destination_columns_schema")
+        yield from check_shown_columns(destination.destination_columns_schema, BRONZE_LOAD_DATE, at)
 
 
 def _check_source(source: Source, at: KeyPath, streaming: bool) -> Iterator[Finding]:
@@ -60,7 +65,9 @@ def _check_source(source: Source, at: KeyPath, streaming: bool) -> Iterator[Find
     config, at = source.dynamic_configs, (*at, "dynamic_configs")
     if isinstance(config, GridConfig) and config.header == bool(config.columns):
         yield Finding((*at, "columns" if config.columns else "header"), "`header: false` and `columns` go together")
-    if isinstance(config, FileConfig) and config.decimal and config.decimal == config.thousands:
+    if streaming and isinstance(config, JsonConfig) and config.encoding:
+        yield Finding((*at, "encoding"), "a stream's files are UTF-8, as its messages are; remove `encoding`")
+    if isinstance(config, Spelling) and config.decimal and config.decimal == config.thousands:
         yield Finding((*at, "thousands"), "`decimal` and `thousands` must differ")
 
 

@@ -130,7 +130,10 @@ def resolve_loaded(
     zones, findings = contract.ingestion, list[Finding]()
     terms, loaded.terms_root = (boundary.terms, (boundary.name,)) if boundary else (zones.copper, COPPER)
     silver = zones.silver.schema_config.columns
-    schema = resolve_schema(loaded.name, terms, loaded.terms_root, silver, authorities, findings, at_least)
+    streaming = contract.metadata.ingestion_type == "streaming"
+    schema = resolve_schema(
+        loaded.name, terms, loaded.terms_root, silver, authorities, findings, at_least, streaming=streaming
+    )
     loaded.report_in_terms(*findings)
     findings = []
     table = resolve(contract, loaded.document.file, settings, boundary, schema, findings)

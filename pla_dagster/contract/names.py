@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 
 def _words(header: str) -> list[str]:
@@ -13,6 +14,7 @@ def _words(header: str) -> list[str]:
     return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in unaccented).split()
 
 
+@lru_cache(maxsize=4096)
 def match_key(header: str) -> str:
     """What is left of a header without case, accents, spaces and punctuation."""
     return "".join(_words(header))

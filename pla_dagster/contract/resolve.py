@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from pla_dagster.contract.change_checks import resolve_cursor, resolve_deletes
+from pla_dagster.contract.message_fields import PUBLISH_FIELD
 from pla_dagster.contract.models import Boundary, ChangePolicy, Contract, Terms, Workflow
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.schema import Schema
@@ -68,12 +69,16 @@ def resolve(
     silver = SilverResolver(fields, zones.silver.schema_config, findings)
     partitions = silver.partitions()
     order_by = silver.order_by(zones.bronze.filter)
+    streaming = metadata.ingestion_type == "streaming"
+    if streaming:
+        fields = [*fields, PUBLISH_FIELD]
+        order_by = order_by or silver.default_order(PUBLISH_FIELD)
     keys = {column.source for column in silver.columns if column.primary_key}
     fields = [replace(f, primary_key=True, nullable=False, optional=False) if f.name in keys else f for f in fields]
     cursor = resolve_cursor(zones.bronze, fields, silver.columns, findings)
     deletes = resolve_deletes(zones.silver, fields, findings)
     bronze = zones.bronze.destination
-    bronze_partitions = tuple(set(bronze.unity.partition_by)) if bronze.unity else ()
+    bronze_partitions = (BRONZE_LOAD_DATE,) if streaming or (bronze.unity and bronze.unity.partition_by) else ()
     return Table(
         name=path.stem,
         domain=path.parts[2] if len(path.parts) > 3 else "default",
@@ -84,7 +89,7 @@ def resolve(
         workflow=contract.workflow.name or path.stem,
         schedule=_schedule(contract.workflow),
         paused=contract.workflow.paused,
-        streaming=metadata.ingestion_type == "streaming",
+        streaming=streaming,
         incremental=metadata.ingestion_mode == "incremental",
         source=zones.bronze.source.get(settings.env),
         filter=zones.bronze.filter,
@@ -102,7 +107,7 @@ def resolve(
         contract_version=terms.version,
         copper_owner=boundary.terms.producer if boundary else metadata.table_datalake_owner,
         consumers=terms.consumers,
-        tolerance=terms.tolerance,
+        tolerance="100%" if streaming and "tolerance" not in terms.model_fields_set else terms.tolerance,
         min_rows=terms.min_rows,
         allow_empty=terms.allow_empty,
         max_shrink=terms.max_shrink,

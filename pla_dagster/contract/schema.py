@@ -7,6 +7,7 @@ from pla_dagster.contract.authorities import Authorities
 from pla_dagster.contract.catalog import CATALOG_FILE, inherit
 from pla_dagster.contract.field_checks import check_fields
 from pla_dagster.contract.library import Use, bind_rules
+from pla_dagster.contract.message_fields import checked_message_field
 from pla_dagster.contract.models import CopperField, SilverColumn, Terms
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.scalars import Classification
@@ -63,6 +64,8 @@ def resolve_schema(
     authorities: Authorities,
     findings: list[Finding],
     at_least: Mapping[str, Classification],
+    *,
+    streaming: bool = False,
 ) -> Schema:
     """`root` is where the terms are written. `at_least` raises fields' classes, by name."""
     declared: dict[KeyPath, tuple[CopperField, Field]] = {}
@@ -84,6 +87,8 @@ def resolve_schema(
         uses += [Use(at, use, field, f" (from '{entry}' in {CATALOG_FILE})") for entry, use in inherited]
         uses += [Use((*at, "rules", index), use, field) for index, use in enumerate(written.rules)]
     fields = tuple(field for _, field in declared.values())
+    if streaming:
+        fields = tuple(checked_message_field(field, fields, at, findings) for at, (_, field) in declared.items())
     if not fields:
         message = "no columns: declare `copper.schema`, or Silver's `schema_config.columns`"
         findings.append(Finding(("ingestion",), message))

@@ -210,6 +210,13 @@ class SilverResolver:
         self.columns += [column for column in dict.fromkeys(order) if column not in self.columns]
         return tuple(column.name for column in order)
 
+    def default_order(self, technical: Field) -> tuple[str, ...]:
+        """By a technical field, which Silver then keeps, unless the contract has an order or no key."""
+        if self._config.order_by or not any(column.primary_key for column in self.columns):
+            return ()
+        self.columns.append(_copy_of(technical))
+        return (technical.name,)
+
     def partitions(self) -> tuple[str, ...]:
         names: list[str] = []
         for index, name in enumerate(self._config.partition_by):

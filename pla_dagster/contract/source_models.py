@@ -94,11 +94,13 @@ class BigQueryConfig(TableConfig):
     table: SourceTable
 
 
-class PubSubConfig(Model):
+class PubSubConfig(Spelling):
     project_id: Text
     subscription_id: Text
     topic_id: Text
     max_records_per_fetch: PositiveInt = 10_000
+    time_budget: Timeout = "5min"
+    """After this a run pulls no more, however much waits."""
 
 
 class CsvSource(Model):

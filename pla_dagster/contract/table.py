@@ -8,10 +8,12 @@ from datetime import date
 from typing import Literal, NamedTuple, get_args
 
 from pla_dagster.contract.authority_models import Nulls, Scope
+from pla_dagster.contract.messages import address_of
 from pla_dagster.contract.models import Approval, ChangePolicy, Deletes, Destination, Filter, SignOff
+from pla_dagster.contract.names import column_name
 from pla_dagster.contract.problems import Severity
 from pla_dagster.contract.scalars import SENSITIVITY, Classification, Normalisation, Rounding
-from pla_dagster.contract.source_models import FileSource, Source, Spelling, TableSource
+from pla_dagster.contract.source_models import Source, Spelling, TableSource
 
 Zone = Literal["bronze", "copper", "silver", "gold"]
 ZONES: tuple[Zone, ...] = get_args(Zone)
@@ -264,6 +266,10 @@ class Table:
     def field_named(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
 
+    def bronze_column(self, field: Field) -> str:
+        """Where Bronze keeps the field's value."""
+        return address_of(field.source_name).stored_part if self.streaming else column_name(field.source_name)
+
     @property
     def reads_a_table(self) -> bool:
         return isinstance(self.source, TableSource)
@@ -282,7 +288,7 @@ class Table:
         if isinstance(self.source, TableSource):
             own = self.source.dynamic_configs
             return Spelling(decimal=".", thousands="", timezone=own.timezone, date_format=own.date_format)
-        if not isinstance(self.source, FileSource):
+        if self.source is None:
             return Spelling()
         config = self.source.dynamic_configs
         return Spelling(**{key: getattr(config, key) for key in Spelling.model_fields})

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from pla_dagster.contract.names import column_name
+from pla_dagster.contract.scalars import SENSITIVITY
 from pla_dagster.contract.stated_classes import Stated
 from pla_dagster.contract.table import Column, Field, Table, Zone
 from pla_dagster.orchestration.names import asset_key
@@ -13,8 +13,8 @@ from pla_dagster.orchestration.names import asset_key
 def bronze_columns(table: Table) -> tuple[Column, ...]:
     """The source's columns that the contract names. Bronze keeps any others too."""
     columns = (
-        Column(column_name(f.source_name), None, f.classification, f'"{f.source_name}" in the source, as it came.')
-        for f in table.fields
+        Column(table.bronze_column(f), None, f.classification, f'"{f.source_name}" in the source, as it came.')
+        for f in sorted(table.fields, key=lambda f: SENSITIVITY.index(f.classification) * table.streaming)
     )
     return tuple({column.name: column for column in columns}.values())
 

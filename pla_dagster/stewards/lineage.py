@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from pla_dagster.contract.hashes import MIXED
-from pla_dagster.contract.names import column_name
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import (
     CURRENT_SUFFIX,
@@ -42,13 +41,13 @@ def _copies(table: Table, zone: Zone) -> Iterator[Json]:
 
 
 def _bronze_id(table: Table, field: Field) -> str:
-    return f"bronze.{table.name}.{column_name(field.source_name)}"
+    return f"bronze.{table.name}.{table.bronze_column(field)}"
 
 
 def _bronze_columns(table: Table) -> Iterator[Json]:
     readers: dict[str, list[Field]] = {}
     for field in table.fields:
-        readers.setdefault(column_name(field.source_name), []).append(field)
+        readers.setdefault(table.bronze_column(field), []).append(field)
     for name, fields in readers.items():
         yield {
             "name": name,

@@ -26,6 +26,8 @@ from pla_dagster.zones.protection import HashKey
 from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.replay import Replay, key_listing
 from pla_dagster.zones.spellings import Spellings
+from pla_dagster.zones.streams.drift import payload_drift
+from pla_dagster.zones.streams.redeliveries import first_deliveries
 from pla_dagster.zones.tolerances import Budget, Tally, budgets_of, newly_rejected, overspent, regrouped, without_mended
 from pla_dagster.zones.verdicts import DecisionKind, Group, History, Volumes, Work
 
@@ -83,13 +85,20 @@ def _judge_all(step: Step, table: Table, history: History, work: Work, key: Hash
     readings = settle_readings(bronze, matching.layouts, work.live, spellings)
     errors = matching.errors + spellings.errors
     check_plans(step.engine, table)
-    judged = judged_rows(bronze, table, {} if errors else readings, key)
+    rows = first_deliveries(step, work) if table.streaming else bronze
+    judged = judged_rows(rows, table, {} if errors else readings, key)
+    if table.streaming:
+        matching.drift = payload_drift(bronze, table, work.judged)
     result = Assessment(judged, row_rules(table), spellings, errors, matching.drift, matching.layouts)
     for rule, bound in library_rules(table).items():
         (result.rules if bound.severity == "error" else result.warning_rules).append(rule)
     if table.fails_on_drift and matching.drift:
         pending = work.pieces_after(history.published_through)
-        result.refused_drift = match_fields(table.fields, history.batches, work.live, pending).drift
+        result.refused_drift = (
+            payload_drift(bronze, table, pending)
+            if table.streaming
+            else match_fields(table.fields, history.batches, work.live, pending).drift
+        )
     if step.record.of(INTENT):
         result.erased = bronze.where(rows_of(work.judged)).where(f"NOT ({NOT_ERASED})").count()
     return result

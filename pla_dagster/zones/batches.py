@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from pla_dagster.contract.table import Table
+from pla_dagster.errors import InvalidError
 from pla_dagster.lake import quoting
 from pla_dagster.lake.record import Record
 from pla_dagster.sources.tables.protocol import CursorKind
 
 ERASED = "erased"
 """The `_error` of a record that was erased or held out. It keeps its place in Bronze, and no value."""
+MESSAGES = "messages"
+"""The format of a stream's batches. Their pieces name no columns, since every message has the same parts."""
 DISCARDED = "bronze:discarded"
 NOT_ERASED = f"NOT (_error <=> {quoting.text(ERASED)})"
 
@@ -87,6 +91,16 @@ def load_batches(record: Record) -> list[Batch]:
         discarded = discarded.union(commit.detail.get("batches", ())).difference(commit.detail.get("restored", ()))
     landed = (commit.detail["batch"] for commit in record.of("bronze") if "batch" in commit.detail)
     return [Batch(**{**batch, "discarded": batch["number"] in discarded}) for batch in landed]
+
+
+def require_same_kind(table: Table, batches: Sequence[Batch]) -> None:
+    """Rows and messages are read in different ways, and neither load knows what the other has taken."""
+    if batches and (batches[0].format == MESSAGES) != table.streaming:
+        was = "batch" if table.streaming else "streaming"
+        raise InvalidError(
+            f"bronze.{table.name} was loaded with `ingestion_type: {was}`, and a table cannot change its kind; "
+            f"put that back in {table.file}, and give the new kind a contract of another name"
+        )
 
 
 def since_snapshot(batches: Sequence[Batch]) -> Sequence[Batch]:

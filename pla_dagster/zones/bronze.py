@@ -10,13 +10,14 @@ from pla_dagster.errors import InvalidError
 from pla_dagster.lake import delta
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted, shortened
-from pla_dagster.zones.batches import Batch, load_batches
+from pla_dagster.zones.batches import Batch, load_batches, require_same_kind
 from pla_dagster.zones.cursors import shown_cursor
 from pla_dagster.zones.erasure.holds import Holds
 from pla_dagster.zones.file_loads import plan_files
 from pla_dagster.zones.landing import Landing, bronze_fields
 from pla_dagster.zones.protocol import Accounting, Report, Request
 from pla_dagster.zones.reports import report
+from pla_dagster.zones.streams.bronze import run_stream_bronze
 from pla_dagster.zones.table_loads import load_table
 
 
@@ -67,12 +68,16 @@ def _classified(table: Table, columns: Sequence[Column], batch: Batch) -> tuple[
     return tuple(map(classify, columns))
 
 
-def _load(step: Step, request: Request, batches: Sequence[Batch]) -> tuple[Batch | None, list[str]]:
+def _check_backfill(request: Request) -> None:
     table, options = request.table, request.options
     if options.is_backfill and (options.rebuild or not (table.cursor and table.reads_a_table)):
         cause = "a rebuild does not read the source" if options.rebuild else f"{table.name} is not loaded by a cursor"
         raise InvalidError(f"{cause}, so `from` and `to` do not apply")
-    if options.rebuild:
+
+
+def _load(step: Step, request: Request, batches: Sequence[Batch]) -> tuple[Batch | None, list[str]]:
+    table = request.table
+    if request.options.rebuild:
         return None, []
     holds = Holds.of(step, request)
     if isinstance(table.source, TableSource):
@@ -95,10 +100,12 @@ def _facts(table: Table, batch: Batch) -> dict[str, str | int]:
 
 def run_bronze(step: Step, request: Request) -> Report:
     table, is_rebuild = request.table, request.options.rebuild
-    if table.streaming:
-        raise InvalidError(f"{table.file}: the contract is valid, but this release does not run streams")
-    _reshape(step, table)
     batches = load_batches(step.record)
+    require_same_kind(table, batches)
+    _check_backfill(request)
+    if table.streaming:
+        return run_stream_bronze(step, request, batches)
+    _reshape(step, table)
     batch, warnings = _load(step, request, batches)
     if batch:
         origin = counted(len(batch.files), "file") if isinstance(table.source, FileSource) else "the source"

@@ -32,10 +32,15 @@ class Cell:
     """SQL that holds where the JSON around the value could not be taken apart."""
 
 
-def _without_markers(value: str, table: Table, layout: Layout) -> str:
+def without_markers(value: str, table: Table) -> str:
     if markers := table.spelling.null_values:
         listed = ", ".join(quoting.text(marker.strip()) for marker in markers)
         value = f"CASE WHEN {trimmed(value)} NOT IN ({listed}) THEN {value} END"
+    return value
+
+
+def _without_markers(value: str, table: Table, layout: Layout) -> str:
+    value = without_markers(value, table)
     return f"nullif({value}, '')" if layout.format in _WITHOUT_NULL else value
 
 

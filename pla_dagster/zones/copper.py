@@ -12,7 +12,7 @@ from pla_dagster.lake import ledger, purging
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted, shortened
 from pla_dagster.zones.assessment import assess
-from pla_dagster.zones.batches import live_batches
+from pla_dagster.zones.batches import live_batches, require_same_kind
 from pla_dagster.zones.copper_checks import failure_message, warnings_of
 from pla_dagster.zones.destinations import deliver
 from pla_dagster.zones.in_force import last_passed, record_contract
@@ -115,7 +115,12 @@ def _judge(step: Step, request: Request, history: History, work: Work, key: Hash
             message += "\nUntil it passes, the published tables keep the protection that they had before."
         return _report(step, "failed", message, verdict)
     message = f"PASSED: {counted(verdict.ledger.published_count, 'row')} published, {found.rejected:,} quarantined"
+    if table.streaming and (repeats := verdict.ledger.superseded_count):
+        message += f", {repeats:,} redelivered"
     result = _report(step, "written", message, verdict)
+    if table.streaming and found.rejected:
+        warning = f"{counted(found.rejected, 'message')} quarantined; `pla quarantine list {table.name}` says why"
+        result = replace(result, warnings=(warning, *result.warnings))
     replaced = _replacement_warnings(step, table, history, work, verdict.ledger.run_seq)
     return replace(result, warnings=(*result.warnings, *replaced))
 
@@ -123,6 +128,7 @@ def _judge(step: Step, request: Request, history: History, work: Work, key: Hash
 def run_copper(step: Step, request: Request) -> Report:
     table, history = request.table, History.of(step.record)
     require_lists(table)
+    require_same_kind(table, history.batches)
     if not live_batches(history.batches):
         return report(
             step, "copper", "skipped", "every batch was discarded" if history.batches else "Bronze has no batch yet"

@@ -6,13 +6,14 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from pla_dagster.contract.table import Table
-from pla_dagster.zones.batches import NOT_ERASED, LandedPiece, PieceId, rows_of
+from pla_dagster.zones.batches import MESSAGES, NOT_ERASED, LandedPiece, PieceId, rows_of
 from pla_dagster.zones.casts.convert import Style
 from pla_dagster.zones.cells import read_cells
 from pla_dagster.zones.judging import judge
 from pla_dagster.zones.matching import Layout
 from pla_dagster.zones.protection import HashKey
-from pla_dagster.zones.spellings import Spellings, Survey, survey
+from pla_dagster.zones.spellings import Spellings, Survey, declared_styles, survey
+from pla_dagster.zones.streams.cells import read_message_cells
 from pla_dagster.zones.verdicts import History
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ def known_spellings(table: Table, history: History, pieces: Sequence[PieceId]) -
 def settle_readings(
     bronze: "DataFrame", layouts: Mapping[PieceId, Layout], pieces: Mapping[PieceId, LandedPiece], spellings: Spellings
 ) -> Readings:
+    if spellings.table.streaming:
+        styles = declared_styles(spellings.table)
+        return {(layout, styles): list(layouts) for layout in list(layouts.values())[:1]}
     by_layout: dict[Layout, list[PieceId]] = defaultdict(list)
     for at, layout in layouts.items():
         by_layout[layout].append(at)
@@ -49,8 +53,9 @@ def settle_readings(
 def judged_rows(bronze: "DataFrame", table: Table, readings: Readings, key: HashKey | None) -> "DataFrame":
     """With nothing to read there are no rows, but still the columns that Copper and quarantine are defined by."""
     readings = readings or {(Layout("", (None,) * len(table.fields)), (Style(),) * len(table.fields)): []}
-    parts = [
-        judge(*read_cells(bronze.where(rows_of(pieces)).where(NOT_ERASED), table, layout), styles, table, key)
-        for (layout, styles), pieces in readings.items()
-    ]
+    parts = []
+    for (layout, styles), pieces in readings.items():
+        rows = bronze.where(rows_of(pieces)).where(NOT_ERASED)
+        cells = read_message_cells(rows, table) if layout.format == MESSAGES else read_cells(rows, table, layout)
+        parts.append(judge(*cells, styles, table, key))
     return reduce(lambda left, right: left.unionByName(right), parts)

@@ -11,16 +11,13 @@ from pla_dagster.contract.datatypes import FLOATS, nested_parts, parse_value
 from pla_dagster.contract.names import match_key
 from pla_dagster.lake.failures import carried_through_engine
 from pla_dagster.lake.schemas import arrow_type
+from pla_dagster.sources.files.json_values import Number
 
 TEXT, NUMBER, BROKEN = 0, 1, 2
 
 
-class _Number(str):
-    """Its digits as they were written."""
-
-
 def _text(value: Any, *, quoted: bool = False) -> str:
-    if isinstance(value, _Number) or (isinstance(value, str) and not quoted):
+    if isinstance(value, Number) or (isinstance(value, str) and not quoted):
         return str(value)
     if isinstance(value, list):
         return "[" + ",".join(_text(item, quoted=True) for item in value) + "]"
@@ -70,14 +67,19 @@ class Extraction:
     """A nested type, or string: single values stay text, for Copper to cast like any other."""
 
 
+def value_at(value: Any, path: Sequence[str], datatype: str) -> tuple[Any, int]:
+    """With its kind. Raises ValueError where the way or the type does not fit."""
+    for key in path:
+        value = _member(value, key)
+    return _typed(value, datatype), NUMBER if isinstance(value, Number) else TEXT
+
+
 def _extract(written: str | None, wanted: Extraction) -> tuple[Any, int]:
     if not written or written.isspace():
         return None, TEXT
     try:
-        value = json.loads(written, parse_int=_Number, parse_float=_Number, parse_constant=_Number)
-        for key in wanted.path:
-            value = _member(value, key)
-        return _typed(value, wanted.type), NUMBER if isinstance(value, _Number) else TEXT
+        value = json.loads(written, parse_int=Number, parse_float=Number, parse_constant=Number)
+        return value_at(value, wanted.path, wanted.type)
     except (ValueError, RecursionError):
         return None, BROKEN
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pla_dagster.contract.datatypes import is_nested, nested_parts
+from pla_dagster.contract.messages import address_of
 from pla_dagster.contract.names import match_key, suggestion
 from pla_dagster.contract.table import Field
-from pla_dagster.zones.batches import Batch, LandedColumn, LandedPiece, PieceId
+from pla_dagster.zones.batches import MESSAGES, Batch, LandedColumn, LandedPiece, PieceId
 
 _JSON_FORMATS = ("json", "jsonl")
 
@@ -95,6 +96,11 @@ def find_origin(declared: Field, columns: Sequence[LandedColumn]) -> Origin | No
     return origin
 
 
+def message_origin(declared: Field) -> Origin:
+    address = address_of(declared.source_name)
+    return Origin(address.stored_part, 0, "string", json_path=address.path)
+
+
 def _undeclared(piece: LandedPiece, layout: Layout) -> list[str]:
     used = {origin.index for origin in layout.origins if origin}
     return [column.header or f"(column {n + 1})" for n, column in enumerate(piece.columns) if n not in used]
@@ -143,6 +149,10 @@ class _Matcher:
 def match_fields(
     fields: Sequence[Field], batches: Sequence[Batch], live: Mapping[PieceId, LandedPiece], judged: Sequence[PieceId]
 ) -> Matching:
+    if batches and batches[0].format == MESSAGES:
+        # Each message is judged alone, so one that lacks a field stops no other.
+        layout = Layout(MESSAGES, tuple(map(message_origin, fields)))
+        return Matching(dict.fromkeys(judged, layout))
     matcher, result = _Matcher(fields, batches), Matching()
     errors: dict[str, list[str]] = {}
     drift: dict[str, list[str]] = {}

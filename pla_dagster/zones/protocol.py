@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pla_dagster.contract.catalog import Catalog
+from pla_dagster.contract.message_fields import payload_keys
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.table import LIST_KINDS, Column, ListKind, Table, TableRef, Zone
 
@@ -123,7 +124,7 @@ def declared_checks(table: Table, zone: Zone) -> tuple[CheckSpec, ...]:
         return tuple(spec for spec in own if spec)
     if zone != "copper":
         return ()
-    typed = ", ".join(f.name for f in table.fields if f.type != "string")
+    typed = ", ".join(f.name for f in table.fields if f.type != "string" and f.name[0] != "_")
     required = ", ".join(f.name for f in table.fields if not f.nullable)
     bounded, unique = names("allowed_values", "min", "max", "pattern", "can_be_emptied"), names("unique")
     counts = [f"The table has at least {table.min_rows} rows."] if table.min_rows else []
@@ -139,6 +140,8 @@ def declared_checks(table: Table, zone: Zone) -> tuple[CheckSpec, ...]:
         *(_list_check(table, kind) for kind in LIST_KINDS),
         _library_check(table, "rules", "These hold"),
         _library_check(table, "rule_warnings", "These hold, or the run warns"),
-        CheckSpec("drift", "The source has exactly the declared columns. Others stay in Bronze.", table.fails_on_drift),
+        CheckSpec("drift", "The source has exactly the declared columns. Others stay in Bronze.", table.fails_on_drift)
+        if not table.streaming or any(map(payload_keys, table.fields))
+        else None,
     )
     return tuple(spec for spec in specs if spec)

@@ -51,6 +51,14 @@ def _declared_choice(spelling: Spelling, datatype: str) -> str | None:
     return None
 
 
+def declared_styles(table: Table) -> tuple[Style, ...]:
+    """For a stream, where nothing is detected: how a message is read must not depend on those that came with it."""
+    spelling = table.spelling
+    number = NumberStyle(_declared_choice(spelling, "double") or ".", spelling.thousands or "")
+    layouts = (_declared_layout(spelling, field.type) if field.type in TEMPORAL else None for field in table.fields)
+    return tuple(Style(number, dates.DateStyle((each,) if each else (), spelling.timezone)) for each in layouts)
+
+
 def _questions(projection: Projection, declared: Field, cell: Cell, spelling: Spelling) -> dict[str, str]:
     def matches(regex: str) -> str:
         return f"{value} RLIKE {text(regex)}"

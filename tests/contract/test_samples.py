@@ -18,7 +18,7 @@ def test_the_batch_and_streaming_samples_validate_as_they_stand(folder, shared):
     assert [(p.severity, p.message.split(",")[0]) for p in project.problems] == [
         ("warning", "'FinancialAmount' looks like money")
     ]
-    assert [column.name for column in project.tables["streaming"].silver] == ["MessageId", "CuratedDt"]
+    assert [column.name for column in project.tables["streaming"].silver] == ["MessageId", "CuratedDt", "_published_at"]
     assert project.tables["batch"].schedule.timezone == "America/Sao_Paulo"
 
 

@@ -54,6 +54,10 @@ def _check_every_row_is_accounted_for(project, table, history):
     overwritten = project.record(table.name).noted(OVERWRITTEN)
     kept = history.batches[overwritten.detail["before"] - 1 :] if overwritten else history.batches
     assert len(landed) == sum(batch.rows for batch in kept)
+    if table.streaming:
+        # Of each message, the first delivery that was not discarded.
+        latest_first = sorted((r for r in landed if _places([r])[0][:2] in live), key=lambda r: _places([r]))[::-1]
+        landed = list({r["_delivery"] or id(r): r for r in latest_first}.values())
     bronze = [place for place in _places(r for r in landed if r["_error"] != ERASED) if place[:2] in live]
     copper, silver = project.records(f"copper.{table.name}"), project.records(f"silver.{table.name}")
     assert len(set(bronze)) == len(bronze)

@@ -75,6 +75,12 @@ class ProjectFolder:
         mode = "incremental" if cursor else "full"
         return self.declare(name, *fields, fmt="postgres", source=source, mode=mode, bronze=bronze, **options)
 
+    def declare_stream(self, name, *fields, **options):
+        """Writes a streaming contract: of the JSON Lines in data/<name>/, unless `fmt` is pubsub."""
+        content = contract(name, *fields, mode="incremental", **{"fmt": "jsonl", **options})
+        content["metadata"]["ingestion_type"] = "streaming"
+        return self.write_contract(name, content)
+
     def deliver(self, name, content, file="a.csv"):
         return self.write(f"data/{name}/{file}", content)
 

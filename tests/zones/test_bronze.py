@@ -10,8 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pla_dagster.errors import InvalidError
-
 
 def parquet(**columns):
     sink = io.BytesIO()
@@ -224,10 +222,3 @@ def test_a_contract_with_no_source_here_is_skipped(project):
     project.declare("t", "id int")
     project.env = "stg"
     assert {(r.outcome, r.message) for r in project.run("t").values()} == {("skipped", "no source in stg")}
-
-
-def test_a_stream_is_refused_by_name(project):
-    file = project.declare("t", "id int", fmt="jsonl", mode="incremental")
-    file.write_text(file.read_text().replace("metadata:\n", "metadata:\n  ingestion_type: streaming\n"))
-    with pytest.raises(InvalidError, match="does not run streams"):
-        project.run("t")

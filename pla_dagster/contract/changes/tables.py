@@ -37,7 +37,7 @@ _CONTRACT_KINDS: Kinds = {
 }
 _COPPER_KINDS: Kinds = {
     "incremental": "breaking",
-    "streaming": "compatible",
+    "streaming": "breaking",
     "tolerance": breaks_if_more_lenient,
     "min_rows": breaks_if(lambda was, now: now < was),
     "allow_empty": breaks_if_set,

@@ -50,7 +50,7 @@ class Decoder:
             return Item({}, raw, "an object repeats a key")
         if raw.count("{") + raw.count("[") > _DEEPEST and _is_deeper(value, _DEEPEST):
             return Item({}, raw, f"nested more than {_DEEPEST} levels deep")
-        if _SURROGATE_ESCAPE.search(raw) and _SURROGATE.search(_compact(value)):
+        if _SURROGATE_ESCAPE.search(raw) and _SURROGATE.search(compact(value)):
             return Item({}, raw, "a string holds half of a surrogate pair")
         return Item(value, raw)
 
@@ -75,19 +75,19 @@ def to_record(position: int, item: Item, keys: Sequence[str]) -> Record:
     if item.error:
         return Record(position, raw=item.raw, error=item.error)
     values = [item.members.get(key) for key in keys]
-    cells = [value if value is None or isinstance(value, str) else _compact(value) for value in values]
+    cells = [value if value is None or isinstance(value, str) else compact(value) for value in values]
     return Record(position, cells, [index for index, value in enumerate(values) if type(value) is Number])
 
 
-def _compact(value: object) -> str:
+def compact(value: object) -> str:
     if isinstance(value, Number):
         return value
     if isinstance(value, str):
         return encode_basestring(value)
     if isinstance(value, dict):
-        return "{" + ",".join([f"{encode_basestring(k)}:{_compact(v)}" for k, v in value.items()]) + "}"
+        return "{" + ",".join([f"{encode_basestring(k)}:{compact(v)}" for k, v in value.items()]) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(map(_compact, value)) + "]"
+        return "[" + ",".join(map(compact, value)) + "]"
     return json.dumps(value)
 
 

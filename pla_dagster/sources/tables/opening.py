@@ -31,7 +31,7 @@ def _opening(
 ) -> tuple[AbstractContextManager[TableReader], Guard]:
     name = _name(source)
     if isinstance(source, PostgresSource):
-        with _needing("postgres", name):
+        with needing("postgres", name):
             from pla_dagster.sources.tables import postgres, postgres_connection
         return postgres.open_table(name, source.dynamic_configs), Guard(name, postgres_connection.explain)
     if isinstance(source, DeltaSource):
@@ -39,10 +39,10 @@ def _opening(
 
         return delta.open_table(name, source.dynamic_configs, project), Guard(name, delta.explain)
     if isinstance(source, BigQuerySource):
-        with _needing("bigquery", name):
+        with needing("bigquery", name):
             from pla_dagster.sources.tables import bigquery
         return bigquery.open_table(name, source.dynamic_configs, bigquery_client), Guard(name, bigquery.explain)
-    with _needing("spanner", name):
+    with needing("spanner", name):
         from pla_dagster.sources.tables import spanner
     return spanner.open_table(name, source.dynamic_configs), Guard(name, spanner.explain)
 
@@ -57,7 +57,7 @@ def _name(source: TableSource) -> str:
 
 
 @contextmanager
-def _needing(extra: str, name: str) -> Iterator[None]:
+def needing(extra: str, name: str) -> Iterator[None]:
     try:
         yield
     except ImportError:

@@ -15,8 +15,8 @@ from pla_dagster.errors import InvalidError
 from pla_dagster.lake.record import Record
 from pla_dagster.lake.step import Step
 from pla_dagster.zones.batches import LandedPiece, Stored
-from pla_dagster.zones.erasure.matcher import Matcher, Place, Subject
-from pla_dagster.zones.matching import ClashError, Origin, find_origin
+from pla_dagster.zones.erasure.matcher import Matcher, MessagePlace, Place, Subject
+from pla_dagster.zones.matching import ClashError, Origin, find_origin, message_origin
 from pla_dagster.zones.protection import HashKey, required_key
 from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.verdicts import History
@@ -107,6 +107,8 @@ class Holds:
 
     def place(self, declared: Field, piece: LandedPiece) -> Place:
         mark = self.table.spelling.decimal or self.settled.get(declared.name)
+        if not piece.columns and self.table.streaming:
+            return MessagePlace(declared, message_origin(declared), "," if mark == "," else ".")
         return Place(declared, _origin(declared, piece), "," if mark == "," else ".")
 
     def _field(self, hold: Hold, name: str) -> Field:

@@ -14,11 +14,14 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pla_dagster.contract.message_fields import addresses_of
+from pla_dagster.contract.messages import PAYLOAD
 from pla_dagster.contract.table import BRONZE_LOAD_DATE, Field
 from pla_dagster.zones import json_values
 from pla_dagster.zones.batches import ERASED, Stored
 from pla_dagster.zones.erasure.values import normalised, normalised_column
 from pla_dagster.zones.matching import Origin
+from pla_dagster.zones.streams.values import Messages
 
 KEPT = ("_batch", "_piece", "_position", "_file", "_loaded_at", BRONZE_LOAD_DATE)
 """The columns of Bronze that an erased row keeps."""
@@ -75,6 +78,25 @@ class Place:
             column = pa.array([json_values.text_at(cell, path) for cell in column.to_pylist()], pa.string())
         return normalised_column(column, self.declared, self.decimal_mark)
 
+    def unreadable(self, rows: pa.RecordBatch) -> Iterator[tuple[int, str]]:
+        """By row, the JSON around the field where it cannot be parsed."""
+        if self.origin and self.origin.json_path and not self.origin.members:
+            cells = enumerate(rows.column(self.origin.column).to_pylist())
+            yield from ((row, cell) for row, cell in cells if json_values.is_broken(cell))
+
+
+class MessagePlace(Place):
+    def values(self, rows: pa.RecordBatch) -> pa.Array:
+        found = Messages(rows).values(addresses_of(self.declared), "string")
+        return normalised_column(pa.array([value for value, _ in found], pa.string()), self.declared, self.decimal_mark)
+
+    def unreadable(self, rows: pa.RecordBatch) -> Iterator[tuple[int, str]]:
+        messages, addresses = Messages(rows), addresses_of(self.declared)
+        payloads, errors = messages.part(PAYLOAD), rows.column("_error").to_pylist()
+        for row, (_, kind) in enumerate(messages.values(addresses, "string")):
+            if errors[row] or messages.payloads[row].error or kind == json_values.BROKEN:
+                yield row, (payloads[row].as_py() or b"").decode(errors="replace")
+
 
 @dataclass(frozen=True)
 class Matcher:
@@ -111,12 +133,11 @@ class Matcher:
 
     def _unreadable(self, rows: pa.RecordBatch) -> Iterator[tuple[int, str]]:
         """The records that could not be parsed, and the JSON in cells that could not."""
-        raws = rows.column("_raw")
-        yield from ((row, raws[row].as_py()) for row in pc.indices_nonzero(raws.is_valid()).to_pylist())
-        for origin in (place.origin for place in self.places.values()):
-            if origin and origin.json_path and not origin.members:
-                cells = enumerate(rows.column(origin.column).to_pylist())
-                yield from ((row, cell) for row, cell in cells if json_values.is_broken(cell))
+        if "_raw" in rows.schema.names:
+            raws = rows.column("_raw")
+            yield from ((row, raws[row].as_py()) for row in pc.indices_nonzero(raws.is_valid()).to_pylist())
+        for place in self.places.values():
+            yield from place.unreadable(rows)
 
     def matches(self, rows: pa.RecordBatch) -> pa.Array:
         hits = {name: self._hits(name, rows) for name in self.places}

@@ -53,7 +53,8 @@ class Scanner:
             texts = column.cast(pa.string())
             likely = (texts.filter(pc.match_substring(texts, needle)) for needle in self._needles)
             return any(self._in_text(text) for each in likely for text in each.to_pylist())
-        return any(self._in_text(str(cell)) for cell in column.to_pylist() if cell is not None)
+        cells = (cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in column.to_pylist())
+        return any(self._in_text(str(cell)) for cell in cells if cell is not None)
 
     def _in_rows(self, rows: pa.RecordBatch, columns: Columns) -> str | None:
         names: dict[str, str] = {name.lower(): name for name in rows.schema.names}

@@ -1,0 +1,1 @@
+"""Streams: the messages of a subscription, or the lines of files that grow."""

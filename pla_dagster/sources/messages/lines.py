@@ -1,0 +1,116 @@
+"""JSON Lines files as a stream: each whole line once, while the files grow, are renamed or are written anew."""
+
+import codecs
+import gzip
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from pla_dagster.errors import InfrastructureError, ViolationError
+from pla_dagster.sources.files.content import DAMAGE, Content, peek, refuse_known_format
+from pla_dagster.sources.files.json_values import Decoder
+from pla_dagster.sources.files.listing import SourceFile, open_file
+from pla_dagster.sources.files.text import BLOCK_BYTES
+from pla_dagster.storage.locations import is_gcs
+
+
+class Progress(NamedTuple):
+    """How far a file has been read. Part of the lake's format."""
+
+    size: int
+    breaks: int
+    digest: str
+    """Of those bytes. A file is what it holds, so this finds it under any name."""
+    stamp: str | None
+    """The file's, if it has been read to its end."""
+
+
+@contextmanager
+def _opened(file: SourceFile) -> Iterator[IO[bytes]]:
+    """Unlike a batch's file, one on a disk may grow meanwhile."""
+    try:
+        with open_file(file) if is_gcs(file.location) else Path(file.location).open("rb") as stream:
+            plain = cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if peek(stream, 2) == b"\x1f\x8b" else stream
+            head, content = peek(plain, 512), Content(file, file.name)
+            refuse_known_format(content, head, "jsonl")
+            if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or head[:4].count(0) > 1:
+                raise content.violation("it is not UTF-8, as a stream's files must be.")
+            yield plain
+    except DAMAGE:
+        raise ViolationError(f"{file.name}: the compressed data is incomplete or damaged.") from None
+    except OSError as error:
+        raise InfrastructureError(f"Cannot read {file.name}: {error.strerror}") from None
+
+
+class Tail:
+    """What follows the longest of the known beginnings that a file has."""
+
+    def __init__(self, stream: IO[bytes], known: Mapping[str, Progress]) -> None:
+        self._stream, self._hash, self._size, self._breaks = stream, hashlib.sha256(), 0, 0
+        self.continues: str | None = None
+        self.is_cut = False
+        """Whether it ends in half a line."""
+        running, read = hashlib.sha256(), 0
+        for name, progress in sorted(known.items(), key=lambda each: each[1].size):
+            while read < progress.size and (chunk := stream.read(min(BLOCK_BYTES, progress.size - read))):
+                running.update(chunk)
+                read += len(chunk)
+            if running.hexdigest() == progress.digest:
+                self._hash, self._size, self._breaks, self.continues = running.copy(), read, progress.breaks, name
+        stream.seek(self._size)
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        for raw in self._stream:
+            is_ended = raw.endswith(b"\n")
+            line = raw.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+            is_blank = not line.strip(b" \t\x1a")
+            # Many writers leave out the last line break, and no whole object is the beginning of a longer one.
+            if not is_ended and (is_blank or Decoder().line(line.decode(errors="replace")).error):
+                self.is_cut = not is_blank
+                return
+            number = self._breaks + 1
+            self._hash.update(raw)
+            self._size, self._breaks = self._size + len(raw), self._breaks + is_ended
+            if not is_blank:
+                yield number, line
+            if not is_ended:
+                return
+
+    def progress(self, stamp: str | None) -> Progress:
+        return Progress(self._size, self._breaks, self._hash.hexdigest(), stamp)
+
+
+class Folder:
+    def __init__(self, files: Sequence[SourceFile], known: Mapping[str, Progress]) -> None:
+        self.changed = [file for file in files if file.name not in known or known[file.name].stamp != file.stamp]
+        self._files, self.known = {file.name: file for file in files}, known
+        self._left: dict[str, Progress] | None = None
+
+    def _is_in_place(self, name: str) -> bool:
+        file = self._files.get(name)
+        if file is None or file.stamp == self.known[name].stamp:
+            return file is not None
+        try:
+            with _opened(file) as stream:
+                return Tail(stream, {name: self.known[name]}).continues is not None
+        except ViolationError:
+            return True
+
+    def _moved(self) -> dict[str, Progress]:
+        """What was read under a name that no longer holds it, as after a log's rotation."""
+        if self._left is None:
+            self._left = {name: was for name, was in self.known.items() if was.size and not self._is_in_place(name)}
+        return self._left
+
+    @contextmanager
+    def tail(self, file: SourceFile) -> Iterator[Tail]:
+        """Raises ViolationError for a file that is not JSON Lines."""
+        own = {file.name: self.known[file.name]} if file.name in self.known else {}
+        with _opened(file) as stream:
+            tail = Tail(stream, own)
+            if tail.continues is None and self._moved():
+                stream.seek(0)
+                tail = Tail(stream, self._moved())
+            yield tail

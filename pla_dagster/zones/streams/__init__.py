@@ -1,0 +1,1 @@
+"""What the zones do differently for a stream."""

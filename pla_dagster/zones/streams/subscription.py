@@ -1,0 +1,37 @@
+"""Lands a subscription's messages: fetch, commit, and only then acknowledge."""
+
+import time
+from datetime import UTC, datetime
+
+from pla_dagster.contract.scalars import parse_duration
+from pla_dagster.contract.source_models import PubSubSource
+from pla_dagster.sources.messages.opening import open_subscription
+from pla_dagster.wording import counted
+from pla_dagster.zones.streams.landing import Landing
+
+RUN_BYTES = 2 << 30
+_BARREN_FETCHES = 3
+"""One empty answer does not prove that nothing waits."""
+
+
+def land_messages(source: PubSubSource, landing: Landing) -> list[str]:
+    """Takes what was published before it began, and whatever comes along with that. Returns its warnings."""
+    budget, began = source.dynamic_configs.time_budget, datetime.now(UTC)
+    end = time.monotonic() + parse_duration(budget).total_seconds()
+    barren = size = unacknowledged = 0
+    with open_subscription(source) as subscription, subscription.leasing():
+        while barren < _BARREN_FETCHES and size < RUN_BYTES and (left := end - time.monotonic()) > 0:
+            messages = subscription.fetch(left)
+            if messages:
+                landing.commit({subscription.topic: messages}, subscription.topic)
+                unacknowledged += subscription.acknowledge()
+            size += sum(len(message.payload) for message in messages)
+            has_backlog = any((message.published_at or began) <= began for message in messages)
+            barren = 0 if has_backlog else barren + 1
+            if unacknowledged:
+                # They would come again and again.
+                return [f"{counted(unacknowledged, 'message')} landed but may not be acknowledged; repeats are dropped"]
+    if barren == _BARREN_FETCHES or not landing.batches:
+        return []
+    spent = f"its {RUN_BYTES >> 30} GiB" if size >= RUN_BYTES else f"`time_budget: {budget}`"
+    return [f"the run has used up {spent}; what still waits is left to the next"]
