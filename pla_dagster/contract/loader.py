@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pla_dagster.contract.authorities import Authorities
 from pla_dagster.contract.document import Document, read_document
+from pla_dagster.contract.function_checks import check_function_sources
 from pla_dagster.contract.guardrails import check_guardrails
 from pla_dagster.contract.ingestion_checks import check_ingestion
 from pla_dagster.contract.models import Boundary, Contract
@@ -159,6 +160,7 @@ def load_contract(settings: Settings, file: str, authorities: Authorities) -> Lo
     if boundary or not copper.contract:
         resolve_loaded(settings, loaded, contract, boundary, authorities, {})
     if loaded.table:
+        loaded.document.report(*check_function_sources(contract, loaded.table, settings))
         for finding in check_guardrails(contract, loaded.table, settings):
             if finding.at[: len(COPPER)] == COPPER and "destination" not in finding.at:
                 loaded.report_in_terms(replace(finding, at=(*loaded.terms_root, *finding.at[len(COPPER) :])))

@@ -8,7 +8,9 @@ from pla_dagster.contract.models import ChangePolicy
 from pla_dagster.contract.scalars import Cron, Duration, NamePattern, PathFormat, Text, TimeZone
 from pla_dagster.contract.structure import Model
 
-Format = Literal["csv", "json", "jsonl", "parquet", "xlsx", "delta", "postgres", "cloud-spanner", "bigquery", "pubsub"]
+Format = Literal[
+    "csv", "json", "jsonl", "parquet", "xlsx", "delta", "postgres", "cloud-spanner", "bigquery", "pubsub", "python"
+]
 Behaviour = Literal[
     "full_load",
     "incremental_load",

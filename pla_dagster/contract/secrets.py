@@ -11,6 +11,7 @@ _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 # What follows the colon is a port, and no password, if a path, a query or another host comes next.
 _PASSWORD_IN_URL = re.compile(r"://[^:/\[]*:(?!(?:[0-9]+|\$\{\w+\})[/?,])([^@]*)@|[?&](?:ssl)?password=([^&]*)", re.I)
 _PASSWORD_IN_PAIRS = re.compile(r"\b(?:ssl)?password\s*=\s*(?:'((?:\\.|[^'\\])*)'|(\S*))", re.I)
+_SECRET_NAME = re.compile(r"(password|passwd|secret|token|(api|access|secret|private)_?key)$", re.I)
 
 
 def checked_references(text: str) -> str:
@@ -28,6 +29,23 @@ def checked_connection_url(url: str) -> str:
     if any(_REFERENCE.sub("", url[start:end]) for start, end in _passwords(url)):
         raise ValueError('a password does not belong in a contract; write "${DB_URL}", or ${DB_PASSWORD} in its place')
     return checked_references(url)
+
+
+def checked_arguments(arguments: dict[str, str]) -> dict[str, str]:
+    for name, text in arguments.items():
+        if name == "cursor":
+            raise ValueError("'cursor' is the name under which a load passes its cursor; choose another")
+        is_login = "://" in text and any(_REFERENCE.sub("", text[start:end]) for start, end in _passwords(text))
+        if is_login or (_SECRET_NAME.search(name) and not _REFERENCE.search(text)):
+            raise ValueError(f"'{name}' holds a secret, which does not belong in a contract; write \"${{VARIABLE}}\"")
+        checked_references(text)
+    return arguments
+
+
+def checked_webhook(text: str) -> str:
+    if not _REFERENCE.fullmatch(text):
+        raise ValueError('a webhook\'s address is a secret; write "${VARIABLE}", and set that where Dagster runs')
+    return text
 
 
 def shown_path(path: str) -> str:

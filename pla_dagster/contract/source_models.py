@@ -4,8 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
-from pla_dagster.contract.scalars import DateFormat, Delimiter, Duration, Encoding, Text, TimeZone, parse_duration
-from pla_dagster.contract.secrets import checked_connection_url, checked_references
+from pla_dagster.contract.scalars import (
+    DateFormat,
+    Delimiter,
+    Duration,
+    Encoding,
+    FunctionName,
+    Text,
+    TimeZone,
+    parse_duration,
+)
+from pla_dagster.contract.secrets import checked_arguments, checked_connection_url, checked_references
 from pla_dagster.contract.structure import Model
 
 
@@ -62,11 +71,14 @@ class XlsxConfig(GridConfig):
     sheet: str | None = None
 
 
-class TableConfig(Model):
+class TableSpelling(Model):
     timezone: TimeZone = "UTC"
     """Of the timestamps that have none. Copper applies it."""
     date_format: DateFormat | None = None
     """Of the dates that the table keeps as text. Copper applies it."""
+
+
+class TableConfig(TableSpelling):
     timeout: Timeout = "5min"
     """How long to wait for one answer of the source, not for a whole load."""
 
@@ -92,6 +104,11 @@ class BigQueryConfig(TableConfig):
     project_id: TextWithReferences
     dataset_id: TextWithReferences
     table: SourceTable
+
+
+class PythonConfig(TableSpelling):
+    function: FunctionName
+    arguments: Annotated[dict[str, str], AfterValidator(checked_arguments)] = Field(default_factory=dict)
 
 
 class PubSubConfig(Spelling):
@@ -143,11 +160,17 @@ class BigQuerySource(Model):
     dynamic_configs: BigQueryConfig
 
 
+class PythonSource(Model):
+    format: Literal["python"]
+    dynamic_configs: PythonConfig
+
+
 class PubSubSource(Model):
     format: Literal["pubsub"]
     dynamic_configs: PubSubConfig
 
 
 FileSource = CsvSource | JsonSource | ParquetSource | XlsxSource
-TableSource = DeltaSource | PostgresSource | SpannerSource | BigQuerySource
+StoredTableSource = DeltaSource | PostgresSource | SpannerSource | BigQuerySource
+TableSource = StoredTableSource | PythonSource
 Source = Annotated[FileSource | TableSource | PubSubSource, Field(discriminator="format")]

@@ -299,7 +299,8 @@ class Table:
         flag = [self.deletes.column, self.deletes.values] if self.deletes and self.deletes.column else []
         if zone == "bronze" and isinstance(self.source, TableSource):
             # Not where the server is or how to log in, which change while the table stays the same.
-            place = self.source.dynamic_configs.model_dump(include={"table", "path", "dataset_id", "database_id"})
+            identity = {"table", "path", "dataset_id", "database_id", "function", "arguments"}
+            place = self.source.dynamic_configs.model_dump(include=identity)
             columns = sorted((field.source_name, field.primary_key) for field in self.fields)
             content = [self.source.format, place, self.cursor, columns]
         elif zone == "bronze":

@@ -22,7 +22,9 @@ DOMAIN_METADATA = "_domain_metadata"
 STORED_ZONES = ("bronze", "copper", "quarantine", "silver", "gold")
 TARGETS = (*STORED_ZONES, "keys", "deletes", "history", "unlisted")
 """Every table that a contract can have."""
-_KEPT_WITH = {"keys": "bronze", "contract": "bronze", "unlisted": "bronze", "history": "silver"}
+SPOOL = "spool"
+"""Where a source's rows wait while a load is under way. Like Bronze, it holds them in the clear."""
+_KEPT_WITH = {SPOOL: "bronze", "keys": "bronze", "contract": "bronze", "unlisted": "bronze", "history": "silver"}
 """These hold what their zone holds, or cannot be rebuilt from it, so its folder's access and backup cover them."""
 _MISREAD = re.compile(r"[][|\\]|%[0-9A-Fa-f]{2}")
 """delta-rs follows links to a folder's real path, and takes these in it for a URL's syntax."""

@@ -12,7 +12,7 @@ from pla_dagster.contract.table import TableRef
 from pla_dagster.errors import InfrastructureError, InvalidError
 from pla_dagster.lake import delta, quoting
 from pla_dagster.lake.engine import Engine
-from pla_dagster.lake.layout import TARGETS, Lake
+from pla_dagster.lake.layout import SPOOL, TARGETS, Lake
 from pla_dagster.lake.locks import locked
 from pla_dagster.lake.record import Action, Commit, Pin, Record
 from pla_dagster.lake.schemas import DeltaField, classified, type_name
@@ -132,6 +132,7 @@ class Step:
         """Returns every table of the contract to its recorded state."""
         self._staged = []
         self.confirm_lock()
+        self.lake.remove(self.location(SPOOL))
         for zone in TARGETS:
             recorded, table = self.record.current(zone), delta.find_outline(self.location(zone))
             if recorded is None:

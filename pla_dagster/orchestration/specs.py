@@ -49,7 +49,7 @@ def _source(table: Table) -> str:
         return "none in this environment"
     config = table.source.dynamic_configs
     # Never `url`, which can be a secret.
-    place = next(value for key in ("path", "table", "topic_id") if (value := getattr(config, key, None)))
+    place = next(value for key in ("path", "table", "topic_id", "function") if (value := getattr(config, key, None)))
     return f"{table.source.format}: {shown_path(place)}"
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 TECHNICAL = tuple(column.name for column in TECHNICAL_COLUMNS)
 _WITHOUT_NULL = ("csv", "xlsx")
 """Formats that can write a missing value only as an empty cell."""
-_WITH_TYPED_CELLS = ("json", "jsonl", "xlsx")
+_WITH_TYPED_CELLS = ("python", "json", "jsonl", "xlsx")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from pla_dagster.contract.names import did_you_mean
-from pla_dagster.contract.source_models import TableSource
+from pla_dagster.contract.source_models import PythonSource, TableSource
 from pla_dagster.contract.table import Field, Table, digest
 from pla_dagster.errors import ViolationError
 from pla_dagster.lake.step import Step
@@ -19,6 +19,7 @@ from pla_dagster.sources.tables.protocol import TableReader, Window
 from pla_dagster.zones.batches import Batch, since_snapshot
 from pla_dagster.zones.cursors import CursorColumn
 from pla_dagster.zones.erasure.holds import Holds
+from pla_dagster.zones.function_loads import open_function
 from pla_dagster.zones.landing import Landing
 from pla_dagster.zones.matching import ClashError, locate
 from pla_dagster.zones.protocol import Request
@@ -163,5 +164,9 @@ def load_table(
     step: Step, request: Request, source: TableSource, batches: Sequence[Batch], holds: Holds
 ) -> Batch | None:
     """The new batch, or None if the source has no new row."""
-    with open_reader(source, request.settings.project, request.bigquery_client) as reader:
+    with (
+        open_function(step, request, source)
+        if isinstance(source, PythonSource)
+        else open_reader(source, request.settings.project, request.bigquery_client)
+    ) as reader:
         return _TableLoad(step, request, reader, batches, holds).land()

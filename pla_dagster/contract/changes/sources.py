@@ -27,6 +27,8 @@ def source_changes(old: Mapping[str, Source], new: Mapping[str, Source]) -> Iter
                     continue
                 if key == "path":
                     was, now = was and shown_path(was), now and shown_path(now)
-                text = transition(f"source.{env}.{key}", was, now, hidden=key in ("url", "null_values") or was == now)
+                text = transition(
+                    f"source.{env}.{key}", was, now, hidden=key in ("url", "null_values", "arguments") or was == now
+                )
                 is_spelling = key in Spelling.model_fields
                 yield Change("compatible" if is_spelling else "descriptive", "source", text, ("copper",) * is_spelling)

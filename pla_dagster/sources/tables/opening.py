@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pla_dagster.contract.secrets import shown_path
-from pla_dagster.contract.source_models import BigQuerySource, DeltaSource, PostgresSource, TableSource
+from pla_dagster.contract.source_models import BigQuerySource, DeltaSource, PostgresSource, StoredTableSource
 from pla_dagster.errors import InvalidError
 from pla_dagster.sources.tables.guarding import Guard, GuardedReader
 from pla_dagster.sources.tables.protocol import TableReader
@@ -14,7 +14,7 @@ from pla_dagster.sources.tables.protocol import TableReader
 
 @contextmanager
 def open_reader(
-    source: TableSource, project: Path, bigquery_client: Callable[[str], Any] | None = None
+    source: StoredTableSource, project: Path, bigquery_client: Callable[[str], Any] | None = None
 ) -> Iterator[TableReader]:
     opening, guard = _opening(source, project, bigquery_client)
     opened = ExitStack()
@@ -27,7 +27,7 @@ def open_reader(
 
 
 def _opening(
-    source: TableSource, project: Path, bigquery_client: Callable[[str], Any] | None
+    source: StoredTableSource, project: Path, bigquery_client: Callable[[str], Any] | None
 ) -> tuple[AbstractContextManager[TableReader], Guard]:
     name = _name(source)
     if isinstance(source, PostgresSource):
@@ -47,7 +47,7 @@ def _opening(
     return spanner.open_table(name, source.dynamic_configs), Guard(name, spanner.explain)
 
 
-def _name(source: TableSource) -> str:
+def _name(source: StoredTableSource) -> str:
     """Made of the contract's own text, so a reference stays a reference."""
     if isinstance(source, DeltaSource):
         return f"delta:{shown_path(source.dynamic_configs.path)}"
