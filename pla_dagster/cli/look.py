@@ -16,7 +16,17 @@ if TYPE_CHECKING:
     from pla_dagster.zones.status import Status
 
 _TABLES = ("bronze", "copper", "quarantine", "silver", "gold")
-_STATUS = ("contract", "verdict", "run_seq", "enforced_at", "version", *_TABLES, "pending_batches", "behind")
+_STATUS = (
+    "contract",
+    "verdict",
+    "run_seq",
+    "enforced_at",
+    "version",
+    *_TABLES,
+    "pending_batches",
+    "behind",
+    "late_since",
+)
 _RUN = (
     "run_seq",
     "enforced_at",
@@ -57,6 +67,7 @@ def _status_row(status: "Status") -> tuple[object, ...]:
         *(status.rows.get(table) for table in _TABLES),
         status.pending_batches,
         status.behind,
+        status.late_since,
     )
 
 

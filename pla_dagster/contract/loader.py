@@ -16,6 +16,7 @@ from pla_dagster.contract.models import Boundary, Contract
 from pla_dagster.contract.names import column_name, did_you_mean
 from pla_dagster.contract.problems import Finding, KeyPath, Problem
 from pla_dagster.contract.resolve import COPPER, NamedBoundary, resolve
+from pla_dagster.contract.rhythm import check_rhythm
 from pla_dagster.contract.scalars import Classification
 from pla_dagster.contract.schema import Schema, resolve_schema
 from pla_dagster.contract.settings import Settings
@@ -160,6 +161,7 @@ def load_contract(settings: Settings, file: str, authorities: Authorities) -> Lo
     if boundary or not copper.contract:
         resolve_loaded(settings, loaded, contract, boundary, authorities, {})
     if loaded.table:
+        loaded.report_in_terms(*check_rhythm(loaded.table, loaded.terms_root))
         loaded.document.report(*check_function_sources(contract, loaded.table, settings))
         for finding in check_guardrails(contract, loaded.table, settings):
             if finding.at[: len(COPPER)] == COPPER and "destination" not in finding.at:

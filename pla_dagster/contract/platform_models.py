@@ -1,11 +1,12 @@
 """contracts/platform.yaml, as it is written."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from pla_dagster.contract.models import ChangePolicy
 from pla_dagster.contract.scalars import Cron, Duration, NamePattern, PathFormat, Text, TimeZone
+from pla_dagster.contract.secrets import checked_webhook
 from pla_dagster.contract.structure import Model
 
 Format = Literal[
@@ -64,7 +65,17 @@ class ApprovedOverwrite(Model):
     reason: Text
 
 
+Webhook = Annotated[Text, AfterValidator(checked_webhook)]
+
+
+class Alerts(Model):
+    webhooks: dict[str, Webhook] = Field(default_factory=dict)
+    """By owner."""
+    default_webhook: Webhook | None = None
+
+
 class Platform(Model):
+    alerts: Alerts = Field(default_factory=Alerts)
     upkeep: Upkeep = Upkeep()
     environments: dict[str, Environment] = Field(default_factory=dict)
     naming: Naming = Naming()

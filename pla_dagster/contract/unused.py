@@ -65,6 +65,12 @@ def _warn_of_idle_guards(contracts: Sequence[Loaded], settings: Settings, platfo
             "that overwrites is named",
         ),
     )
+    owners = {owner for table in tables for owner in (table.lake_owner, table.copper_owner, *table.consumers)}
+    for owner in settings.platform.alerts.webhooks.keys() - owners:
+        # Without a near miss, it may be the owner of a consumer that is no contract.
+        if nearest := suggestion(owner, owners - settings.platform.alerts.webhooks.keys()):
+            message = f"no table is owned by '{owner}'; did you mean '{nearest}'?"
+            platform.report(Finding(("alerts", "webhooks", owner), message, "warning"))
     for key, names, used, relation in guards:
         for name in (name for name in names if name not in used):
             hint = f"; did you mean '{nearest}'?" if (nearest := suggestion(name, used)) else ""

@@ -10,6 +10,7 @@ import dagster as dg
 from pla_dagster.contract.project import Project, load_project
 from pla_dagster.contract.settings import load_settings
 from pla_dagster.contract.table import ZONES
+from pla_dagster.orchestration.alerts import alert_sensors
 from pla_dagster.orchestration.assets import zone_asset
 from pla_dagster.orchestration.load_options import LOAD, load_options
 from pla_dagster.orchestration.placeholders import invalid_contracts, invalid_schedule
@@ -48,7 +49,7 @@ def build_definitions(
             resources={LOAD: load_options},
             assets=assets,
             schedules=schedules,
-            sensors=[gold_sensor(project)],
+            sensors=[*alert_sensors(project), gold_sensor(project)],
             # The default executor would load every contract, and start an engine, for each step.
             executor=dg.in_process_executor,
         )

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 import dagster as dg
 
 from pla_dagster.contract.project import Project
+from pla_dagster.contract.rhythm import schedule_of
 from pla_dagster.contract.table import Schedule, Table, TableRef
 from pla_dagster.orchestration.names import asset_key, schedule_name, workflow_tag
 from pla_dagster.orchestration.selection import chains, connected_groups
@@ -29,10 +30,10 @@ def run_requests(project: Project, refs: Collection[TableRef], keyed: bool) -> I
 def due_tables(project: Project) -> dict[Schedule, list[Table]]:
     due: dict[Schedule, list[Table]] = defaultdict(list)
     for table in project.tables.values():
-        if table.schedule and not table.paused:
+        if (schedule := schedule_of(table)) and not table.paused:
             # "25 03" and "25 3" are one schedule.
-            cron = re.sub(r"\d+", lambda number: str(int(number[0])), table.schedule.cron.lower())
-            due[Schedule(cron, table.schedule.timezone)].append(table)
+            cron = re.sub(r"\d+", lambda number: str(int(number[0])), schedule.cron.lower())
+            due[Schedule(cron, schedule.timezone)].append(table)
     return due
 
 

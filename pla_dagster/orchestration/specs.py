@@ -6,9 +6,11 @@ from pathlib import Path
 import dagster as dg
 
 from pla_dagster.contract.project import Project
+from pla_dagster.contract.rhythm import promise_of, schedule_of
 from pla_dagster.contract.secrets import shown_path
 from pla_dagster.contract.table import HISTORY_SUFFIX, Table, TableRef, Zone
 from pla_dagster.orchestration.columns import bronze_columns, column_lineage, column_schema
+from pla_dagster.orchestration.freshness import freshness_policy
 from pla_dagster.orchestration.names import asset_key, owner, slug
 from pla_dagster.zones.protocol import declared_checks
 
@@ -55,7 +57,7 @@ def _source(table: Table) -> str:
 
 def _facts(table: Table, zone: Zone) -> Metadata:
     unity = table.destinations[zone].unity
-    schedule = table.schedule and f"{table.schedule.cron} ({table.schedule.timezone})"
+    schedule = f"{when.cron} ({when.timezone})" if (when := schedule_of(table)) else None
     facts: Metadata = {
         "dagster/table_name": f"{zone}.{table.name}",
         "contract": table.contract_file if zone == "copper" else table.file,
@@ -100,6 +102,7 @@ def asset_spec(project: Project, table: Table, zone: Zone) -> dg.AssetSpec:
         kinds={zone, "deltalake", *source_kind},
         code_version=table.data_hash(zone),
         metadata=metadata,
+        freshness_policy=freshness_policy(promise_of(table)) if zone == "copper" else None,
         skippable=True,
     )
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pla_dagster.contract.authority_models import CatalogEntry
 from pla_dagster.contract.problems import Problem
 from pla_dagster.contract.project import InvalidContract, Project
+from pla_dagster.contract.rhythm import schedule_of
 from pla_dagster.contract.scalars import Classification
 from pla_dagster.contract.table import LIST_KINDS, BoundRule, Table
 from pla_dagster.stewards.disclosure import has_plain_fields, is_plain, shown_problem
@@ -68,7 +69,7 @@ def _table(table: Table, lineage: Lineage, now: datetime) -> Json:
         "approvals": [approval.model_dump() for approval in table.approvals],
         "sign_offs": [sign_off.model_dump() for sign_off in table.sign_offs],
         "delivery": {key: table.agreement.get(key) for key in _DELIVERY},
-        "schedule": asdict(table.schedule) if table.schedule else None,
+        "schedule": asdict(schedule) if (schedule := schedule_of(table)) else None,
         "paused": table.paused,
         "format": table.source.format if table.source else None,
         "mode": "streaming" if table.streaming else "incremental" if table.incremental else "full",

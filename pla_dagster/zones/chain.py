@@ -10,12 +10,14 @@ from pla_dagster.contract.table import TableRef, Zone
 from pla_dagster.errors import InfrastructureError, PlaError
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import guarded
+from pla_dagster.zones.health import noting_outcomes
 from pla_dagster.zones.in_force import request_for
 from pla_dagster.zones.protocol import LoadOptions, Report
 from pla_dagster.zones.steps import run_step
 from pla_dagster.zones.stopped import downstream, is_owed, protect_stopped
 
 
+@noting_outcomes
 def run_zone(
     project: Project,
     name: str,

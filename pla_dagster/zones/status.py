@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.table import Table, digest
+from pla_dagster.lake import health
 from pla_dagster.lake.failures import guarded
 from pla_dagster.lake.layout import STORED_ZONES, open_lake
 from pla_dagster.zones import silver
@@ -14,6 +15,7 @@ from pla_dagster.zones.batches import Batch, live_batches
 from pla_dagster.zones.cursors import shown_cursor
 from pla_dagster.zones.deletes import trail
 from pla_dagster.zones.gold import unseen_pins
+from pla_dagster.zones.health import last_delivery, late_since
 from pla_dagster.zones.reading import Snapshot
 from pla_dagster.zones.verdicts import History, LedgerRow
 
@@ -35,10 +37,12 @@ class Status:
     runs: Sequence[LedgerRow]
     deletes: Mapping[str, int]
     """By status."""
+    late_since: datetime | None = None
 
 
 def _status(settings: Settings, table: Table) -> Status:
-    snapshot = Snapshot(open_lake(settings.lake), {})
+    lake = open_lake(settings.lake)
+    snapshot = Snapshot(lake, {})
     record = snapshot.record(table.name)
     history = History.of(record)
     last = standing.ledger if (standing := history.standing) else None
@@ -47,6 +51,8 @@ def _status(settings: Settings, table: Table) -> Status:
         "silver": silver.is_behind(record, table),
         "gold": unseen_pins(snapshot, table) is not None,
     }
+    notes = health.read(lake, table.name).get(table.name, ())
+    delivered = last_delivery(notes, history.published.ledger.enforced_at if history.published else None)
     return Status(
         name=table.name,
         verdict=last.status if last else None,
@@ -61,6 +67,7 @@ def _status(settings: Settings, table: Table) -> Status:
         published_through=history.published_through,
         runs=[verdict.ledger for verdict in history.verdicts],
         deletes=trail.summary(record).counts,
+        late_since=late_since(table, delivered, datetime.now(UTC)),
     )
 
 

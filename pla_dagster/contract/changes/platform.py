@@ -57,6 +57,11 @@ def _overwrites(old: Platform, new: Platform) -> Iterator[Change]:
             yield _change("approved_overwrites", text + (f", by {code(now.by)}" if now else ""), loosens=was is None)
 
 
+def _webhook(key: str, was: str | None, now: str | None) -> Iterator[Change]:
+    if was != now:
+        yield _change("alerts", transition(f"alerts.{key}", was, now), loosens=now is None)
+
+
 def platform_changes(sides: Sides) -> Iterator[Change]:
     if not sides.old.has_own_platform:
         yield Change("unknown", "invalid", "it was invalid at the ref, so only its present policy and approvers count")
@@ -71,6 +76,9 @@ def platform_changes(sides: Sides) -> Iterator[Change]:
         was, now = (getattr(each.change_policy, key, None) for each in (old, new))
         if was != now:
             yield _change(key, transition(f"change_policy.{key}", was, now), loosens=is_weaker(key, was, now))
+    for owner in {**old.alerts.webhooks, **new.alerts.webhooks}:
+        yield from _webhook(f"webhooks.{owner}", old.alerts.webhooks.get(owner), new.alerts.webhooks.get(owner))
+    yield from _webhook("default_webhook", old.alerts.default_webhook, new.alerts.default_webhook)
     for key in Upkeep.model_fields:
         was, now = getattr(old.upkeep, key), getattr(new.upkeep, key)
         if was != now:
