@@ -1,7 +1,7 @@
 environments:
   prd:
     allow:
-      formats: [postgres, cloud-spanner, bigquery, delta, parquet, csv, json]
+      formats: [postgres, cloud-spanner, bigquery, delta, parquet, csv, json, pubsub]
       paths: ["gs://example-landing-{env}/{domain}/**"]
 
 naming:

@@ -113,8 +113,32 @@ def write_customers(folder: Path) -> None:
     write_csv(folder / "customer_changes.csv", rows)
 
 
+def shop_event(rng: random.Random, day: date, number: int) -> dict[str, object]:
+    """In Pub/Sub's envelope, so that it has attributes and a publish time as it would in production."""
+    at = f"{datetime.fromisoformat(day.isoformat()) + timedelta(minutes=20 * number):%Y-%m-%dT%H:%M:%SZ}"
+    payload = {
+        "event_id": f"E{day:%m%d}{number:03d}",
+        "type": rng.choice(("view", "view", "view", "add_to_cart", "purchase")),
+        "occurred_at": at,
+        "visitor": {"ip": f"203.0.113.{rng.randrange(1, 40)}"},
+    }
+    attributes = {"channel": rng.choice(("web", "app"))}
+    return {"messageId": f"{day:%m%d}{number:04d}", "publishTime": at, "attributes": attributes, "payload": payload}
+
+
+def write_shop_events(folder: Path, rng: random.Random) -> None:
+    """Each day one message is cut off, one comes twice, and one event is published again under a new id."""
+    (folder / "shop_events").mkdir(exist_ok=True)
+    for day in (date(2026, 6, 29), date(2026, 6, 30)):
+        events = [shop_event(rng, day, number) for number in range(1, 41)]
+        events[17]["payload"] = json.dumps(events[17]["payload"])[:30]
+        events += [events[4], {**events[9], "messageId": f"{day:%m%d}9999"}]
+        (folder / "shop_events" / f"{day}.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+
+
 if __name__ == "__main__":
     target, seeded = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent, random.Random(2026)
     write_sales(target, seeded)
     write_reference(target, seeded)
     write_customers(target)
+    write_shop_events(target, random.Random(2026))

@@ -28,6 +28,7 @@ pytest_plugins = [
     "tests.support.gcs",
     "tests.support.postgres",
     "tests.support.pubsub",
+    "tests.support.pubsub_script",
     "tests.support.changes",
 ]
 

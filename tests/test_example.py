@@ -49,12 +49,13 @@ def test_gold_matches_a_total_computed_from_the_raw_files(example):
     gold = example.rows("gold.sales_transactions", "month", "business_unit", "currency", "revenue_usd")
     assert gold == revenue_from_the_raw_files()
     assert example.rows("gold.customers", "customer_id") == [(n,) for n in range(1, 61) if n not in (20, 33)]
+    assert sum(events for (events,) in example.rows("gold.shop_events", "events")) == 2 * 39
 
 
 def test_the_committed_input_is_what_the_generator_writes(tmp_path):
     subprocess.run([sys.executable, ROOT / "data/generate.py", tmp_path], check=True)
     written = {file.relative_to(tmp_path): file.read_bytes() for file in tmp_path.rglob("*.*")}
-    assert len(written) == 10
+    assert len(written) == 12
     assert written == {name: (ROOT / "data" / name).read_bytes() for name in written}
 
 

@@ -8,7 +8,7 @@ from pla_dagster.contract.messages import PAYLOAD, PUBLISH_TIME, PUBLISHED_AT, A
 from pla_dagster.contract.names import match_key
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.scalars import PROTECTED
-from pla_dagster.contract.table import Field
+from pla_dagster.contract.table import Field, most_sensitive
 
 PUBLISH_FIELD = Field(PUBLISHED_AT, PUBLISH_TIME, "timestamp", description="When the message was published.")
 
@@ -17,7 +17,7 @@ def addresses_of(field: Field) -> list[Address]:
     return [address_of(name) for name in (field.source_name, *field.former_names)]
 
 
-def _holds(field: Field, other: Field) -> bool:
+def overlaps(field: Field, other: Field) -> bool:
     """Whether the field's value has the other's in it, or is a part of it."""
 
     def overlap(mine: Address, theirs: Address) -> bool:
@@ -37,9 +37,12 @@ def checked_message_field(field: Field, fields: Sequence[Field], at: KeyPath, fi
     if not path and name != part:
         message = f"'{name}' reads the message's `{part}`; say so with `source_name: {part}`, or write `payload.{name}`"
         findings.append(Finding(at, message, "warning"))
-    held = next((other for other in fields if other.classification in PROTECTED and _holds(field, other)), None)
-    if held is None or field.classification in PROTECTED:
+    held = next((other for other in fields if other.classification in PROTECTED and overlaps(field, other)), None)
+    if field.classification in PROTECTED:
         return field
+    if held is None:
+        inner = (other.classification for other in fields if not path and overlaps(field, other))
+        return replace(field, classification=most_sensitive([field.classification, *inner]))
     message = (
         f"'{field.name}' would carry '{held.name}', which is {held.classification}, out of Bronze in the clear; "
         f"declare the paths that you need as fields, or classify both. Runs drop {field.name} meanwhile"

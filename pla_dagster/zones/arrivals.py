@@ -23,7 +23,7 @@ def _lines(settings: Settings, table: Table, source: FileSource) -> str | None:
     folder = open_folder(settings, source, Record(open_lake(settings.lake), table.name))
     for file in folder.changed:
         with suppress(ViolationError), folder.tail(file) as tail:
-            if first := next(tail.lines(), None):
+            if first := next(tail.lines(file), None):
                 return f"lines:{digest([first[0], [(each.name, each.stamp) for each in folder.changed]])}"
     return None
 

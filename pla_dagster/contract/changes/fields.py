@@ -22,6 +22,7 @@ from pla_dagster.contract.changes.origins import catalog_tightens
 from pla_dagster.contract.changes.sides import Sides
 from pla_dagster.contract.changes.text import code, listed
 from pla_dagster.contract.datatypes import parse_value
+from pla_dagster.contract.message_fields import overlaps
 from pla_dagster.contract.names import match_key
 from pla_dagster.contract.scalars import is_below
 from pla_dagster.contract.table import Field, Table, TableRef
@@ -107,7 +108,8 @@ def exposures(old: Table, was: Field | None, field: Field) -> Iterator[Change]:
     """A protected column of the source that comes back under another name is a loosened classification too."""
     keys = _source_keys(field) - (_source_keys(was) if was else set())
     for other in old.fields if keys else ():
-        if other is not was and is_below(field.classification, other.classification) and keys & _source_keys(other):
+        is_shared = overlaps(field, other) if old.streaming else keys & _source_keys(other)
+        if other is not was and is_below(field.classification, other.classification) and is_shared:
             text = f"is {code(field.classification)}, from the source of the {other.classification} {code(other.name)}"
             yield Change("compatible", "source_name", text, ("copper",), field.name, loosens=True)
 

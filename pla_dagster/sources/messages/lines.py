@@ -61,7 +61,9 @@ class Tail:
                 self._hash, self._size, self._breaks, self.continues = running.copy(), read, progress.breaks, name
         stream.seek(self._size)
 
-    def lines(self) -> Iterator[tuple[int, bytes]]:
+    def lines(self, file: SourceFile) -> Iterator[tuple[int, bytes]]:
+        """With their numbers. It stops at the size that was listed, since a busy writer may never let it end."""
+        is_packed = isinstance(self._stream, gzip.GzipFile)
         for raw in self._stream:
             is_ended = raw.endswith(b"\n")
             line = raw.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
@@ -75,7 +77,7 @@ class Tail:
             self._size, self._breaks = self._size + len(raw), self._breaks + is_ended
             if not is_blank:
                 yield number, line
-            if not is_ended:
+            if not is_ended or (self._size >= file.size and not is_packed):
                 return
 
     def progress(self, stamp: str | None) -> Progress:

@@ -128,12 +128,16 @@ class Subscription:
 
     def acknowledge(self) -> int:
         """All that has been fetched. Returns for how many messages that failed."""
-        failed = 0
+        failed = len(self._leased)
         for some in _requests(self._leased):
             try:
                 self._call(self._client.acknowledge, {"ack_ids": some})
+                failed -= len(some)
+            except (exceptions.ServiceUnavailable, exceptions.DeadlineExceeded):
+                # Each further request would wait as long.
+                break
             except exceptions.GoogleAPICallError:
-                failed += len(some)
+                continue
         self._leased = []
         return failed
 

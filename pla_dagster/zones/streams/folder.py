@@ -37,7 +37,7 @@ class _Load:
 
     def read(self, file: SourceFile, tail: Tail, now: datetime) -> None:
         try:
-            for number, line in tail.lines():
+            for number, line in tail.lines(file):
                 self._fetch.setdefault(file.name, []).append(message_of(line, file.name, number, now))
                 self._lines, self._size = self._lines + 1, self._size + len(line)
                 if self._lines >= FETCH_LINES or self._size >= FETCH_BYTES:
@@ -64,7 +64,9 @@ def land_lines(step: Step, settings: Settings, source: FileSource, landing: Land
         if tail.continues not in (None, file.name):
             warnings.append(f"{file.name} begins with all that {tail.continues} held, so only what follows is new")
         elif tail.continues is None and file.name in folder.known:
-            warnings.append(f"{file.name} was written anew and is read from its start; unchanged lines count once")
+            warnings.append(
+                f"{file.name} was written anew and is read from its start; lines that kept their place count once"
+            )
         if tail.is_cut:
             warnings.append(f"{file.name} ends in half a line, which waits for its line break")
     load.commit()

@@ -18,20 +18,21 @@ def land_messages(source: PubSubSource, landing: Landing) -> list[str]:
     """Takes what was published before it began, and whatever comes along with that. Returns its warnings."""
     budget, began = source.dynamic_configs.time_budget, datetime.now(UTC)
     end = time.monotonic() + parse_duration(budget).total_seconds()
-    barren = size = unacknowledged = 0
+    barren = size = failed = 0
     with open_subscription(source) as subscription, subscription.leasing():
         while barren < _BARREN_FETCHES and size < RUN_BYTES and (left := end - time.monotonic()) > 0:
             messages = subscription.fetch(left)
             if messages:
                 landing.commit({subscription.topic: messages}, subscription.topic)
-                unacknowledged += subscription.acknowledge()
+            unacknowledged = subscription.acknowledge()
+            failed += unacknowledged
             size += sum(len(message.payload) for message in messages)
             has_backlog = any((message.published_at or began) <= began for message in messages)
-            barren = 0 if has_backlog else barren + 1
-            if unacknowledged:
-                # They would come again and again.
-                return [f"{counted(unacknowledged, 'message')} landed but may not be acknowledged; repeats are dropped"]
-    if barren == _BARREN_FETCHES or not landing.batches:
-        return []
+            # What is never acknowledged comes again and again, so it must not keep the run going.
+            barren = 0 if has_backlog and unacknowledged < len(messages) else barren + 1
+    warnings = [f"{counted(failed, 'acknowledgement')} failed; the messages are safe, and repeats are dropped"]
     spent = f"its {RUN_BYTES >> 30} GiB" if size >= RUN_BYTES else f"`time_budget: {budget}`"
-    return [f"the run has used up {spent}; what still waits is left to the next"]
+    is_cut_short = barren < _BARREN_FETCHES and bool(landing.batches)
+    return (
+        warnings * bool(failed) + [f"the run has used up {spent}; what still waits is left to the next"] * is_cut_short
+    )
