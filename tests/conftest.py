@@ -33,6 +33,13 @@ pytest_plugins = [
 ]
 
 
+def copy_example(root, *, dbt=False):
+    """dbt takes seconds to start, so only a test of it asks for it."""
+    left_out = shutil.ignore_patterns("logs", "target", *([] if dbt else ["consumers"]))
+    for name in ("contracts", "data", *(["dbt_project"] if dbt else [])):
+        shutil.copytree(ROOT / name, root / name, dirs_exist_ok=True, ignore=left_out)
+
+
 def pytest_addoption(parser):
     parser.addoption("--engine", default="embedded", help="embedded, spark or sc://host:port")
 
@@ -100,7 +107,6 @@ def embedded(folder):
 
 @pytest.fixture
 def example(project):
-    """A copy of the example company."""
-    for name in ("contracts", "data"):
-        shutil.copytree(ROOT / name, project.root / name, dirs_exist_ok=True)
+    """A copy of the example company, without its dbt consumer."""
+    copy_example(project.root)
     return project

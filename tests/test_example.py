@@ -1,5 +1,4 @@
 import csv
-import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -8,7 +7,7 @@ from decimal import ROUND_HALF_UP, Decimal
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import ROOT, copy_example
 from tests.support.invariants import files_holding
 
 
@@ -17,18 +16,22 @@ def read(path):
         return list(csv.DictReader(file))
 
 
-def revenue_from_the_raw_files():
-    rates = {
-        (row["currency"], row["month"][:7]): Decimal(row["usd_rate"]) for row in read(ROOT / "data/exchange_rates.csv")
-    }
+def current_sales():
     current = {}
     for row in (row for file in sorted(ROOT.glob("data/sales/*.csv")) for row in read(file)):
         is_bad = row["amount"][0] in "n-" or row["transaction_date"] == "2026-02-30" or "@" not in row["customer_email"]
         is_bad = is_bad or row["business_unit"] in ("", "LATAM") or row["currency"] == "XBT"
         if not is_bad and row["recognition_policy"] != "GAAP":
             current[row["transaction_id"]] = row
+    return current.values()
+
+
+def revenue_from_the_raw_files():
+    rates = {
+        (row["currency"], row["month"][:7]): Decimal(row["usd_rate"]) for row in read(ROOT / "data/exchange_rates.csv")
+    }
     totals = defaultdict(Decimal)
-    for row in current.values():
+    for row in current_sales():
         month = row["transaction_date"][:7]
         key = (date.fromisoformat(f"{month}-01"), row["business_unit"], row["currency"])
         totals[key] += Decimal(row["amount"]) * rates[row["currency"], month]
@@ -71,8 +74,7 @@ def test_one_catalog_entry_and_one_run_take_a_field_out_of_every_file_but_bronze
         files = (file for name in (".lake", ".dagster") for file in files_holding(folder.root / name, "@example.com"))
         return {"/".join(file.split("/")[1:3]) for file in files}
 
-    for name in ("contracts", "data"):
-        shutil.copytree(ROOT / name, folder.root / name, dirs_exist_ok=True)
+    copy_example(folder.root, dbt=True)
     catalog = folder.root / "contracts" / "catalog.yaml"
     shipped = catalog.read_text()
     catalog.write_text(shipped.replace("classification: pii", "classification: confidential"))
@@ -82,6 +84,7 @@ def test_one_catalog_entry_and_one_run_take_a_field_out_of_every_file_but_bronze
         *(f"{zone}/sales_transactions" for zone in ("copper", "quarantine", "silver")),
         *(f"{zone}/customers" for zone in ("copper", "silver", "gold")),
         "silver/customers__history",
+        "silver/sales_deals",
     }
     before = folder.rows("gold.sales_transactions")
     catalog.write_text(shipped)

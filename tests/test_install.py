@@ -48,7 +48,8 @@ def readme_block(language, holding):
 @pytest.mark.parametrize("package", [from_a_wheel, from_a_git_url])
 def test_an_installed_package_runs_the_readmes_table(folder, tmp_path, package):
     source, venv = tmp_path / "source", tmp_path / "venv"
-    shutil.copytree(ROOT / "pla_dagster", source / "pla_dagster", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pla_dagster", "dbt"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     uv("venv", "--quiet", "--python", sys.executable, venv)

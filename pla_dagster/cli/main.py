@@ -6,6 +6,7 @@ import sys
 import click
 
 from pla_dagster.cli.catalog import catalog
+from pla_dagster.cli.dbt import dbt
 from pla_dagster.cli.deletes import deletes
 from pla_dagster.cli.diff import diff
 from pla_dagster.cli.erase import erase
@@ -45,7 +46,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[validate, diff, run, sql, status, quarantine, deletes, erase, maintain, catalog],
+    commands=[validate, diff, run, sql, status, quarantine, deletes, erase, maintain, catalog, dbt],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 done, 1 a contract or policy was broken, 2 invalid contract or usage, 3 infrastructure.",
 )

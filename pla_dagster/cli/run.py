@@ -101,6 +101,11 @@ def run_chains(
         lines, status = _materialize(project, refs, options)
     elif not project.tables and not project.invalid:
         say(f"{settings.project} has no contract; each is a file contracts/tables/<domain>/<name>.yaml")
+    if project.dbt_consumers or project.invalid_consumers:
+        from pla_dagster.cli.run_dbt import run_consumers
+
+        built, worst = run_consumers(project, names, options, _progress)
+        lines, status = lines + built, max(status, worst)
     lines += [Line(contract.name, "invalid") for contract in project.invalid]
     lines += [Line(name, "paused") for name in paused]
     lines.sort(key=lambda line: line.contract)

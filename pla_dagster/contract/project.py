@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from pla_dagster.contract.authorities import Authorities, load_authorities
 from pla_dagster.contract.catalog import Catalog
 from pla_dagster.contract.cross_checks import Columns, check_claims, trace_columns
+from pla_dagster.contract.dbt_consumers import DbtConsumer, check_versions, load_consumers
+from pla_dagster.contract.dbt_files import check_sources
 from pla_dagster.contract.hashes import Hashes
 from pla_dagster.contract.list_checks import check_lists
 from pla_dagster.contract.loader import (
@@ -47,6 +49,9 @@ class Project:
     catalog: Catalog
     subscriptions: tuple[Subscription, ...] = ()
     """Of the valid consumers, orchestrated and autonomous."""
+    dbt_consumers: Mapping[str, DbtConsumer] = field(default_factory=dict)
+    """The valid ones. Where only some contracts were loaded, those that are named or that read a named one."""
+    invalid_consumers: tuple[InvalidContract, ...] = ()
 
     def upstream(self, ref: TableRef) -> list[TableRef]:
         """The assets that must be built before this one."""
@@ -120,19 +125,17 @@ def _load_with_lists(
     return [contracts[file] for file in sorted(contracts)]
 
 
-def load_project(settings: Settings, names: Collection[str] = ()) -> Project:
-    """With names, only the contracts that a run of those needs are read and checked against each other."""
-    files = yaml_files(settings.project, TABLES)
+def _load_tables(settings: Settings, files: Sequence[str], names: Collection[str] | None) -> Project:
     known = {contract_name(file) for file in files}
     authorities = load_authorities(settings.project)
     contracts = _load_with_lists(
-        settings, _related_files(settings, files, names) if names else files, files, authorities
+        settings, files if names is None else _related_files(settings, files, names), files, authorities
     )
     check_claims(contracts, known)
     check_lists(contracts, known)
     columns, hashes = trace_columns(contracts, known, settings.platform.naming.columns)
     problems = [problem for loaded in contracts for problem in loaded.document.problems]
-    if not names:
+    if names is None:
         problems += check_unused(settings, contracts, authorities)
     return Project(
         settings=settings,
@@ -146,4 +149,31 @@ def load_project(settings: Settings, names: Collection[str] = ()) -> Project:
         columns=columns,
         hashes=hashes,
         catalog=authorities.catalog,
+    )
+
+
+def load_project(settings: Settings, names: Collection[str] = ()) -> Project:
+    """With names, only the contracts that a run of those needs are read and checked against each other."""
+    files = yaml_files(settings.project, TABLES)
+    known = {contract_name(file) for file in files}
+    consumers = load_consumers(settings.project, known)
+    named = [each for each in consumers if each.name in names and each.name not in known]
+    wanted = {*names, *(name for each in named for name in each.sources if name in known)}
+    project = _load_tables(settings, files, wanted - {each.name for each in named} if names else None)
+    consumers = [each for each in consumers if not names or each in named or set(each.sources) & set(names)]
+    for each in consumers:
+        check_versions(each, project.tables)
+        if not names:
+            check_sources(each, project.tables)
+    valid = {each.name: each.consumer for each in consumers if each.consumer and not each.document.errors}
+    return replace(
+        project,
+        problems=tuple(sorted({*project.problems, *(p for each in consumers for p in each.document.problems)})),
+        subscriptions=(*project.subscriptions, *(s for consumer in valid.values() for s in consumer.subscriptions)),
+        dbt_consumers=valid,
+        invalid_consumers=tuple(
+            InvalidContract(each.name, each.document.file, tuple(sorted(each.document.errors)))
+            for each in consumers
+            if each.document.errors
+        ),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pla_dagster.contract.authorities import Authorities
+from pla_dagster.contract.dbt_consumers import CONSUMERS
 from pla_dagster.contract.document import Document, read_document
 from pla_dagster.contract.loader import (
     BOUNDARIES,
@@ -85,7 +86,7 @@ def _unused_files(
     all_resolved = all(loaded.table for loaded in contracts)
     problems = []
     for file in yaml_files(settings.project, "contracts"):
-        if file in used:
+        if file in used or file.startswith(f"{CONSUMERS}/"):
             continue
         if file.startswith(f"{BOUNDARIES}/"):
             problems += _check_unused_boundary(settings, file, authorities)

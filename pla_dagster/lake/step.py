@@ -31,6 +31,14 @@ class Step:
         self.record = Record(lake, name)
         self._staged: list[Commit] = []
 
+    @property
+    def targets(self) -> Sequence[str]:
+        """Every table that it can have."""
+        return TARGETS
+
+    def label(self, zone: str) -> str:
+        return f"{zone}.{self.name}"
+
     def location(self, zone: str) -> str:
         return self.lake.table(TableRef(zone, self.name))
 
@@ -132,20 +140,20 @@ class Step:
         """Returns every table of the contract to its recorded state."""
         self._staged = []
         self.confirm_lock()
-        self.lake.remove(self.location(SPOOL))
-        for zone in TARGETS:
+        self.lake.remove(self.lake.table(TableRef(SPOOL, self.name)))
+        for zone in self.targets:
             recorded, table = self.record.current(zone), delta.find_outline(self.location(zone))
             if recorded is None:
                 self.lake.remove(self.location(zone))
             elif table is None and zone not in _IRREPLACEABLE:
-                logging.getLogger("pla").warning("%s.%s is gone from the lake, and will be rebuilt", zone, self.name)
+                logging.getLogger("pla").warning("%s is gone from the lake, and will be rebuilt", self.label(zone))
                 self.stage(zone, "drop")
             elif table is None or table.version < (recorded.version or 0):
                 raise InfrastructureError(
                     f"{self.location(zone)} lacks its recorded version {recorded.version}; restore it from a backup"
                 )
             elif table.version != recorded.version:
-                logging.getLogger("pla").info("%s.%s: taking back a write that never finished", zone, self.name)
+                logging.getLogger("pla").info("%s: taking back a write that never finished", self.label(zone))
                 delta.open_table(self.location(zone)).restore(recorded.version or 0)
                 self.stage(zone, "upkeep")
         self.commit()

@@ -26,7 +26,7 @@ def _tag_run(context: dg.AssetExecutionContext, table: Table) -> None:
         context.instance.add_run_tags(context.run.run_id, tags)
 
 
-def _stop(context: dg.AssetExecutionContext, error: Exception, retry_waits: Sequence[float]) -> Exception:
+def stopping(context: dg.AssetExecutionContext, error: Exception, retry_waits: Sequence[float]) -> Exception:
     if isinstance(error, InfrastructureError) and context.retry_number < len(retry_waits):
         context.log.warning(str(error))
         return dg.RetryRequested(len(retry_waits), retry_waits[context.retry_number])
@@ -38,7 +38,7 @@ def _is_news(record: logging.LogRecord) -> bool:
     return "emitted no result" not in record.getMessage()
 
 
-def _hush_unevaluated_checks() -> None:
+def hush_unevaluated_checks() -> None:
     """A skipped step's checks have no result. Dagster says so for each, past the run's loggers, on standard error."""
     logging.getLogger("dagster._core.execution.plan.active").addFilter(_is_news)
 
@@ -48,7 +48,7 @@ def _events(context: dg.AssetExecutionContext, table: Table, zone: Zone, report:
         context.log.warning(warning)
     if report.outcome == "skipped":
         context.log.warning(f"Skipped {report.table}: {report.message}")
-        _hush_unevaluated_checks()
+        hush_unevaluated_checks()
         return
     if report.outcome != "failed":
         result = materialization(table, zone, report)
@@ -61,7 +61,7 @@ def _events(context: dg.AssetExecutionContext, table: Table, zone: Zone, report:
     selected = {key.name for key in context.selected_asset_check_keys}
     if selected - {check.name for check in report.checks}:
         # They belong to a version of the contract that is not in effect yet.
-        _hush_unevaluated_checks()
+        hush_unevaluated_checks()
     yield from (check_result(report, check) for check in report.checks if check.name in selected)
     if report.outcome == "failed":
         metadata = {"failure": "violated contract", **step_metadata(report)}
@@ -89,7 +89,7 @@ def zone_asset(
             with progress_to(context.log):
                 outcome = step(project, table, zone, context.resources.load)
         except (InfrastructureError, InvalidError) as error:
-            outcome = _stop(context, error, retry_waits)
+            outcome = stopping(context, error, retry_waits)
         if isinstance(outcome, Exception):
             # Outside the handler: Dagster stores chained causes, and an engine's error can quote a row.
             raise outcome

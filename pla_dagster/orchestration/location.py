@@ -12,6 +12,8 @@ from pla_dagster.contract.settings import load_settings
 from pla_dagster.contract.table import ZONES
 from pla_dagster.orchestration.alerts import alert_sensors
 from pla_dagster.orchestration.assets import zone_asset
+from pla_dagster.orchestration.dbt_assets import all_consumer_assets
+from pla_dagster.orchestration.dbt_sensor import dbt_sensors
 from pla_dagster.orchestration.load_options import LOAD, load_options
 from pla_dagster.orchestration.placeholders import invalid_contracts, invalid_schedule
 from pla_dagster.orchestration.schedules import due_tables, shared_schedule
@@ -37,6 +39,8 @@ def build_definitions(
         tables = project.tables.values()
         assets = [zone_asset(project, table, zone, step, retry_waits) for table in tables for zone in ZONES]
         assets += invalid_contracts(project)
+        models, broken = all_consumer_assets(project, retry_waits)
+        assets += [*models.values(), *broken]
         schedules = []
         for when, due in due_tables(project).items():
             if schedule := shared_schedule(project, when, due):
@@ -49,7 +53,7 @@ def build_definitions(
             resources={LOAD: load_options},
             assets=assets,
             schedules=schedules,
-            sensors=[*alert_sensors(project), gold_sensor(project)],
+            sensors=[*alert_sensors(project), gold_sensor(project), *dbt_sensors(project, models)],
             # The default executor would load every contract, and start an engine, for each step.
             executor=dg.in_process_executor,
         )

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import dagster as dg
@@ -70,18 +70,18 @@ def _raise_if_cut_short(result: dg.ExecuteInProcessResult) -> None:
             raise InfrastructureError(f"Dagster could not finish the run {result.run_id}; its UI says why")
 
 
-def materialize(project: Project, refs: Sequence[TableRef], options: LoadOptions, observe: Observer) -> bool:
+def run_assets(
+    project: Project,
+    assets: Sequence[dg.AssetsDefinition],
+    keys: Sequence[dg.AssetKey],
+    options: LoadOptions,
+    tags: Mapping[str, str],
+    interrupted: threading.Event,
+) -> bool:
     """Whether every step succeeded."""
-    selected, interrupted = set(refs), threading.Event()
-    step, run_id = _observed(observe, interrupted), str(uuid.uuid4())
+    run_id = str(uuid.uuid4())
     with no_beta_warnings(), open_instance(project.settings.project) as instance:
         end_dead_runs(instance)
-        assets = [
-            zone_asset(project, table, zone, step, RETRY_WAITS)
-            for table in project.tables.values()
-            for zone in ZONES
-            if TableRef(zone, table.name) in selected
-        ]
         definitions = dg.Definitions(assets, jobs=[dg.define_asset_job("pla_run")], resources={LOAD: load_options})
         job = definitions.resolve_job_def("pla_run")
         with _noting_interrupts(interrupted):
@@ -92,8 +92,22 @@ def materialize(project: Project, refs: Sequence[TableRef], options: LoadOptions
                 run_id=run_id,
                 raise_on_error=False,
                 # Recorded with the run, where the UI and the sensor read it.
-                asset_selection=[asset_key(ref) for ref in refs],
-                tags=run_tags(project, refs) | process_tag(run_id),
+                asset_selection=keys,
+                tags={**tags, **process_tag(run_id)},
             )
     _raise_if_cut_short(result)
     return result.success
+
+
+def materialize(project: Project, refs: Sequence[TableRef], options: LoadOptions, observe: Observer) -> bool:
+    """Whether every step succeeded."""
+    selected, interrupted = set(refs), threading.Event()
+    step = _observed(observe, interrupted)
+    with no_beta_warnings():
+        assets = [
+            zone_asset(project, table, zone, step, RETRY_WAITS)
+            for table in project.tables.values()
+            for zone in ZONES
+            if TableRef(zone, table.name) in selected
+        ]
+    return run_assets(project, assets, [asset_key(ref) for ref in refs], options, run_tags(project, refs), interrupted)

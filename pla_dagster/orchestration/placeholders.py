@@ -12,7 +12,7 @@ from pla_dagster.orchestration.names import INVALID_GROUP, asset_key, op_name, s
 from pla_dagster.orchestration.specs import code_block, file_link
 
 
-def _placeholder(
+def placeholder(
     project: Project, ref: TableRef, deps: Sequence[TableRef], files: Sequence[str], headline: str, errors: str
 ) -> dg.AssetsDefinition:
     advice = "Mend the file, check it with `pla validate`, and reload the definitions."
@@ -52,11 +52,11 @@ def invalid_contracts(project: Project) -> list[dg.AssetsDefinition]:
         errors = "\n".join(str(error) for contract in contracts for error in contract.errors)
         refs = [TableRef(zone, name) for zone in ZONES]
         headline = f"INVALID CONTRACT: {', '.join(files)}"
-        assets += [_placeholder(project, ref, refs[:i][-1:], files, headline, errors) for i, ref in enumerate(refs)]
+        assets += [placeholder(project, ref, refs[:i][-1:], files, headline, errors) for i, ref in enumerate(refs)]
     return assets
 
 
 def invalid_schedule(project: Project, table: Table, cron: str) -> dg.AssetsDefinition:
     error = f"{table.file}: Dagster cannot run the schedule '{cron}'; write it with plain numbers, lists and ranges"
     headline = f"INVALID SCHEDULE: {table.name} runs only by hand"
-    return _placeholder(project, TableRef("schedule", table.name), [], [table.file], headline, error)
+    return placeholder(project, TableRef("schedule", table.name), [], [table.file], headline, error)

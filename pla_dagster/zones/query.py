@@ -64,7 +64,7 @@ def _open(
     raise InvalidError(f"unknown table {ref}{did_you_mean(str(ref), map(str, names))}")
 
 
-def _hash_use(sql: str, schemas: Schemas, hashes: Mapping[TableRef, Hashes]) -> HashUse:
+def lenient_hash_use(sql: str, schemas: Schemas, hashes: Mapping[TableRef, Hashes]) -> HashUse:
     """An operator may mean the hash itself, so what a contract is refused is only a warning here."""
     try:
         use = hash_use(sql, schemas, hashes, digests=True)
@@ -91,7 +91,9 @@ def _run(settings: Settings, tables: Mapping[str, Table], sql: str, engine: Engi
         stored = {ref: names.get(ref, ref) for ref in wanted if ref != LEDGER}
         hashes = {ref: stored_hashes(snapshot, tables, own) for ref, own in stored.items()}
         hashed = [own for ref, own in stored.items() if hashes[ref]]
-        protected = with_hashed_literals(_hash_use(sql, schemas, hashes), "the query", settings, lake, snapshot, hashed)
+        protected = with_hashed_literals(
+            lenient_hash_use(sql, schemas, hashes), "the query", settings, lake, snapshot, hashed
+        )
         bound = bind_tables(protected, {ref: view(frame) for ref, frame in frames.items()}.__getitem__)
         rows = planned("the query", lambda: engine.spark.sql(bound), lambda: column_mistake(sql, schemas))
         try:

@@ -8,6 +8,7 @@ from pla_dagster.errors import InvalidError
 from pla_dagster.lake import delta
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.layout import Lake
+from pla_dagster.lake.models import owner_of
 from pla_dagster.lake.record import Commit, Pin, Record
 from pla_dagster.lake.schemas import columns_of
 from pla_dagster.zones.deletes.tombstones import basis_of, uncovered
@@ -30,8 +31,14 @@ class Snapshot:
             self._records[name] = Record(self._lake, name)
         return self._records[name]
 
+    def _entry(self, ref: TableRef) -> tuple[Record, str]:
+        """The record that names the table, and its target there. A dbt model has no record of its own."""
+        record = self.record(ref.stored.name)
+        owner = None if record.current(ref.target.zone) else owner_of(self._lake, ref)
+        return (self.record(owner), str(ref)) if owner else (record, ref.target.zone)
+
     def written(self, ref: TableRef) -> Commit | None:
-        return self.record(ref.stored.name).written(ref.target.zone)
+        return Record.written(*self._entry(ref))
 
     def pin(self, ref: TableRef) -> Pin | None:
         """The view of Copper's current rows changes with the deletes too."""
@@ -40,7 +47,7 @@ class Snapshot:
         return {**written.pin, **({"deletes": deletes.pin} if deletes else {})} if written else None
 
     def _version(self, ref: TableRef) -> int | None:
-        current = self.record(ref.stored.name).current(ref.target.zone)
+        current = Record.current(*self._entry(ref))
         assert current is not None
         return current.version
 

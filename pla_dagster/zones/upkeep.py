@@ -14,6 +14,7 @@ from pla_dagster.lake.locks import locked
 from pla_dagster.lake.record import Commit, Record
 from pla_dagster.lake.step import open_step
 from pla_dagster.lake.upkeep import Kept, keep_up, keep_up_metadata, oldest_write
+from pla_dagster.zones.dbt.reach import keep_up_models, oldest_rows_in_models
 from pla_dagster.zones.deletes import trail
 from pla_dagster.zones.dependants import all_records, dependent_golds, inputs_of
 from pla_dagster.zones.erasure.removal import finish_erasure
@@ -48,6 +49,7 @@ def _mark_hard_deleted(lake: Lake, records: Mapping[str, Record], name: str, eng
         silver = oldest_write(step.record, "silver")
         golds = (oldest_write(records[each], "gold") for each in dependent_golds(records, name))
         times = [_as_of(records, gold, name) for gold in golds if gold] + ([silver.committed_at] if silver else [])
+        times += oldest_rows_in_models(lake, name)
         gone = f"_status = 'removed' AND _removed_at <= {trail.moment(min([datetime.now(UTC), *times]))}"
         if count := trail.move(step, gone, "hard-deleted", "_hard_deleted_at"):
             trail.stage(step)
@@ -78,6 +80,8 @@ def _keep_ledger(lake: Lake, retention: timedelta) -> list[Kept]:
 def maintain(project: Project, names: Sequence[str], retention: timedelta, engine: Engine) -> Upkeep:
     lake, result = guarded(lambda: open_lake(project.settings.lake)), Upkeep()
     chores = {name: partial(_keep_contract, project, lake, name, retention, engine) for name in names}
+    readers = (name for name, consumer in project.dbt_consumers.items() if set(consumer.sources) & set(names))
+    chores |= {name: partial(keep_up_models, lake, name, retention, engine) for name in readers}
     for name, chore in {**chores, LEDGER.name: partial(_keep_ledger, lake, retention)}.items():
         try:
             result.tables += guarded(chore)

@@ -14,6 +14,7 @@ from pla_dagster.lake import purging
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.layout import Lake, open_lake
 from pla_dagster.lake.step import Step, open_step
+from pla_dagster.zones.dbt.reach import erase_in_models, models_of_readers
 from pla_dagster.zones.dependants import all_records, dependent_golds
 from pla_dagster.zones.destinations import deliver
 from pla_dagster.zones.erasure.holds import INTENT, LIFTED, Hold, Holds, holding_secret, holds_in
@@ -56,6 +57,7 @@ def dry_run(project: Project, table: Table, written: Sequence[str], engine: Engi
     with open_step(lake, table.name, engine) as step:
         known = Holds.under(holding_secret(step, request, keep=False), step, request)
         lines = _would_erase(step, known.only(new_hold(step, known, values, "")))
+    lines += [Line(str(ref), "would rebuild") for refs in models_of_readers(lake, table.name).values() for ref in refs]
     return lines + [Line(f"gold.{name}", "would rebuild") for name in dependent_golds(all_records(lake), table.name)]
 
 
@@ -107,7 +109,8 @@ def erase(project: Project, table: Table, written: Sequence[str], by: str, engin
     names = dependent_golds(all_records(lake), table.name)
     golds = {name: _clear_gold(project, lake, name, engine, removals[-1].committed_at) for name in names}
     rows = sum((Counter(removal.detail["rows"]) for removal in removals), Counter[str]())
-    return list(receipt(project, lake, table, values, rows, golds))
+    models = list(erase_in_models(project, lake, table, values, engine))
+    return [*receipt(project, lake, table, values, rows, golds), *models]
 
 
 def _as_of(table: Table, hold: Hold) -> Table:
