@@ -1,6 +1,6 @@
 """Times the sensor `alerts` over many contracts: python benchmarks/alert_tick.py [CONTRACTS]
 
-The ledger holds a year of daily verdicts, of which the last day's are still a file each. A tenth of the contracts have
+The ledger holds a year of daily verdicts, and the last day's were appended one by one. A tenth of the contracts have
 failed, a tenth are late, and each has a consumer. The webhook is a server on loopback.
 """
 
