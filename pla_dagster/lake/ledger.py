@@ -1,5 +1,6 @@
 """`copper._contract_metadata`: the public copy of every verdict in the commit records."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -70,6 +71,23 @@ def read(lake: Lake, columns: str) -> list[dict[str, Any]]:
     """Every contract's verdicts for the price of one table, in the order of each contract's `run_seq`."""
     table = delta.find_table(lake.table(LEDGER))
     return list(delta.query(table, f"SELECT {columns} FROM t ORDER BY run_seq").to_pylist()) if table else []
+
+
+def passes_after(lake: Lake, asked: Sequence[tuple[str, int]]) -> list[dict[str, Any]]:
+    """For each contract and `run_seq`: its `last` PASSED one, how many `runs` passed after it, and `since` when.
+
+    Empty for one that has never passed. Counted by delta-rs, since a year's rows take Python seconds.
+    """
+    if not asked or (table := delta.find_table(lake.table(LEDGER))) is None:
+        return [{} for _ in asked]
+    values = ", ".join(f"({n}, {quoting.text(name)}, {run_seq})" for n, (name, run_seq) in enumerate(asked))
+    sql = f"""
+        SELECT n, max(run_seq) AS last, count(CASE WHEN run_seq > seen THEN 1 END) AS runs,
+            min(CASE WHEN run_seq > seen THEN enforced_at END) AS since
+        FROM (VALUES {values}) AS asked (n, name, seen) JOIN t ON table_name = name WHERE status = 'PASSED' GROUP BY n
+    """
+    found = {row["n"]: row for row in delta.query(table, sql).to_pylist()}
+    return [found.get(n, {}) for n in range(len(asked))]
 
 
 def last_pass(record: Record) -> Commit | None:

@@ -1,6 +1,5 @@
 """Which PASSED run a consumer reads, the record that it did, and how far behind that leaves it."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -75,21 +74,15 @@ def publish_consumed(step: Step, domain: str) -> None:
 
 def lags(lake: Lake, subscriptions: Sequence[Subscription]) -> list[Lag]:
     """From the ledger and one table for each domain, however many consumers there are."""
-    passes: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
-    for row in ledger.read(lake, "table_name, run_seq, status, enforced_at") if subscriptions else ():
-        if row["status"] == "PASSED":
-            passes[row["table_name"]].append(row)
     processed = {
         (domain, row["consumer"], row["source_table"]): row["last_processed_seq"]
         for domain in {subscription.domain for subscription in subscriptions}
         for row in domain_metadata.read(lake, domain)
     }
+    seen = [processed.get((each.domain, each.consumer, each.consumes.source)) for each in subscriptions]
+    asked = [(each.consumes.source, run_seq or 0) for each, run_seq in zip(subscriptions, seen, strict=True)]
 
-    def lag(subscription: Subscription) -> Lag:
-        own = passes[subscription.consumes.source]
-        seen = processed.get((subscription.domain, subscription.consumer, subscription.consumes.source))
-        unseen = [row for row in own if row["run_seq"] > (seen or 0)]
-        since = unseen[0]["enforced_at"] if unseen else None
-        return Lag(subscription, seen, own[-1]["run_seq"] if own else None, len(unseen), since)
+    def lag(subscription: Subscription, run_seq: int | None, passes: Mapping[str, Any]) -> Lag:
+        return Lag(subscription, run_seq, passes.get("last"), passes.get("runs", 0), passes.get("since"))
 
-    return [lag(subscription) for subscription in subscriptions]
+    return list(map(lag, subscriptions, seen, ledger.passes_after(lake, asked)))

@@ -25,8 +25,8 @@ _CAUSES = {
 }
 _VERDICTS = """
 SELECT table_name, {decision} AS decision, status, run_seq, enforced_at, row_count, violation_count
-FROM (SELECT *, row_number() OVER (PARTITION BY table_name, status, {decision} ORDER BY run_seq DESC) AS nth FROM t)
-WHERE nth = 1 ORDER BY run_seq
+FROM (SELECT table_name AS name, max(run_seq) AS last FROM t GROUP BY table_name, status, {decision})
+JOIN t ON table_name = name AND run_seq = last ORDER BY run_seq
 """
 Row = Mapping[str, Any]
 
@@ -59,7 +59,9 @@ def _last_verdicts(lake: Lake) -> dict[str, list[Row]]:
     found: dict[str, list[Row]] = {}
     if table := delta.find_table(lake.table(LEDGER)):
         has_decisions = any(field["name"] == "decision" for field in delta.fields_of(table))
-        for row in delta.query(table, _VERDICTS.format(decision="decision" if has_decisions else "''")).to_pylist():
+        for row in delta.query(
+            table, _VERDICTS.format(decision="decision" if has_decisions else "lower('')")
+        ).to_pylist():
             found.setdefault(row["table_name"], []).append(row)
     return found
 

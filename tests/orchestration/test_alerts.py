@@ -8,13 +8,15 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import dagster as dg
+import pyarrow as pa
 import pytest
 
 from pla_dagster.contract.subscriptions import Consumes, Subscription
 from pla_dagster.errors import InfrastructureError, InvalidError
-from pla_dagster.lake import domain_metadata, health
+from pla_dagster.lake import delta, domain_metadata, health, ledger
 from pla_dagster.lake.engine import Engine
-from pla_dagster.lake.layout import Lake
+from pla_dagster.lake.layout import LEDGER, Lake
+from pla_dagster.lake.schemas import from_arrow
 from pla_dagster.orchestration import alerts, webhooks
 from pla_dagster.zones import status
 from tests.support.terms import declare_terms
@@ -191,3 +193,12 @@ def test_platform_yaml_refuses_an_address_and_notices_a_misspelt_owner(folder):
     with pytest.raises(InvalidError, match="address is a secret") as raised:
         folder.load()
     assert "s3cret" not in str(raised.value)
+
+
+def test_a_ledger_of_the_first_release_is_read(folder, tick):
+    folder.declare("t", "id int")
+    schema = pa.schema([field for field in ledger.SCHEMA if not field.name.startswith("deci")])
+    row = {"table_name": "t", "run_seq": 1, "status": "FAILED", "enforced_at": datetime.now(UTC)}
+    table = delta.create(Lake(str(folder.lake)).table(LEDGER), from_arrow(schema))
+    delta.append_rows(table, pa.Table.from_pylist([row | {"row_count": 1, "violation_count": 1}], schema))
+    assert "copper.t broke its contract in run 1" in only(tick(), "lake")

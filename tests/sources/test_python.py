@@ -1,5 +1,7 @@
 """A Python function as a source."""
 
+import itertools
+import shutil
 import textwrap
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -8,10 +10,13 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from pla_dagster.errors import InfrastructureError, InvalidError
+from pla_dagster.lake import health
 from pla_dagster.lake.engine import Engine
+from pla_dagster.lake.layout import Lake
 from pla_dagster.sources.python import results, spool
 from pla_dagster.sources.python.cursors import DeclaredCursor
 from pla_dagster.zones.status import table_status
+from tests.support.kills import dies_by_sigkill
 
 IMPORTS = "import datetime as dt, json, pathlib\nfrom decimal import Decimal\nimport pandas as pd, pyarrow as pa\n"
 FEED = """
@@ -152,3 +157,35 @@ def test_a_local_cursor_stays_before_the_hour_that_comes_twice():
         datetime(2026, 11, 1, 4, 50, tzinfo=UTC),
         datetime(2026, 11, 1, 6, 50, tzinfo=UTC),
     )
+
+
+@pytest.mark.long
+def test_a_sigkill_after_each_write_loses_and_doubles_nothing(embedded, tmp_path):
+    declare(embedded, FEED, "id int", "at int", cursor="at", lookback="5")
+    feed(embedded, (1, 10))
+    embedded.passes("t", "bronze")
+    feed(embedded, (1, 10), (2, 8), (2, 8), (3, 11))
+    before = embedded.lake
+    for number in itertools.count(1):
+        embedded.lake = shutil.copytree(before, tmp_path / f"lake{number}")
+        if not dies_by_sigkill(embedded, "bronze", number):
+            break
+        assert (embedded.lake / "bronze/t__spool").exists()
+        embedded.passes("t", "bronze")
+        assert embedded.rows("bronze.t", "id") == [("1",), ("2",), ("2",), ("3",)]
+        assert not (embedded.lake / "bronze/t__spool").exists()
+    assert number > 2
+
+
+@pytest.mark.long
+def test_the_lake_may_be_in_a_bucket(folder, bucket):
+    folder.lake = f"{bucket.url}/lake"
+    declare(folder, "def rows(): raise KeyError", "id int")
+    with pytest.raises(InvalidError):
+        folder.step("t", "bronze")
+    lake = Lake(folder.lake)
+    assert [(note.zone, note.state) for note in health.read(lake)["t"]] == [("bronze", "invalid")]
+    declare(folder, "def rows(): return [{'id': 1}]", "id int")
+    folder.passes("t", "copper")
+    assert folder.rows("copper.t") == [(1,)]
+    assert (lake.files(f"{folder.lake}/bronze/t__spool"), health.read(lake)) == ([], {})
