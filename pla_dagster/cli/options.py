@@ -70,6 +70,8 @@ def valid_table(project: "Project", name: str) -> "Table":
         raise InvalidError("\n".join(errors))
     if name not in project.tables:
         raise InvalidError(f"no contract named '{name}'{did_you_mean(name, project.tables)}")
+    if consumes := project.tables[name].consumes:
+        raise InvalidError(f"{name} is a consumer, and takes its rows from {consumes.source}; name that contract")
     return project.tables[name]
 
 

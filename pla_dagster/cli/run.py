@@ -51,14 +51,13 @@ def _materialize(project: "Project", refs: "Sequence[TableRef]", options: "LoadO
     succeeded = materialize(project, refs, options, observe)
     if not succeeded:
         # An input may have been protected after the failure that stopped its reader.
-        protect_stopped(
-            project, [ref for ref in refs if ref.zone == "gold" and "gold" not in steps[ref.name]], engine_of(project)
-        )
+        stopped = [ref for ref in refs if project.derivation(ref) and ref.zone not in steps[ref.name]]
+        protect_stopped(project, stopped, engine_of(project))
     worst = max((exit_status(step) for zones in steps.values() for step in zones.values()), default=0)
     if not succeeded and not worst:
         say("error: Dagster could not record a step; the run in its UI says why")
         worst = InfrastructureError.exit_status
-    return [line(name, zones, seconds[name]) for name, zones in steps.items()], worst
+    return [line(project.tables[name], zones, seconds[name]) for name, zones in steps.items()], worst
 
 
 def _select(project: "Project", names: Collection[str]) -> tuple[list["TableRef"], list[str]]:
@@ -123,7 +122,7 @@ def run_chains(
 def run(names: tuple[str, ...], rebuild: bool, start: str | None, end: str | None, allow_shrink: bool) -> None:
     """Materialize the named contracts, or all of them.
 
-    The Gold tables that read them follow. A paused contract runs only when it is named.
+    The consumers and the Gold tables that read them follow. A paused contract runs only when it is named.
     """
     from pla_dagster.contract.project import load_project
     from pla_dagster.zones.protocol import LoadOptions

@@ -1,8 +1,9 @@
 """Folds the steps of a run into one line for each contract."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from pla_dagster.contract.table import Table
 from pla_dagster.errors import InfrastructureError, PlaError, ViolationError
 from pla_dagster.zones.protocol import Accounting, Report
 
@@ -11,7 +12,7 @@ Steps = Mapping[str, Report | Exception]
 
 
 class Line(NamedTuple):
-    """read = published + quarantined + superseded + deleted + withheld, from Bronze to Silver."""
+    """read = published + quarantined + superseded + deleted + withheld, from Bronze to Silver, or else to Copper."""
 
     contract: str
     status: str
@@ -42,10 +43,10 @@ def _status(steps: Steps) -> str:
     return "published" if "written" in outcomes else "unchanged"
 
 
-def _rows(reports: Mapping[str, Report]) -> Accounting:
+def _rows(reports: Mapping[str, Report], zones: Sequence[str]) -> Accounting:
     """Each zone hands rows to the next. What one takes beyond that was left for it by an earlier run."""
     read = quarantined = superseded = deleted = withheld = handed_on = 0
-    for zone in ("bronze", "copper", "silver"):
+    for zone in zones:
         report = reports.get(zone)
         rows = report.accounting if report else Accounting()
         if report is None or (report.outcome != "written" and not rows.read):
@@ -60,9 +61,11 @@ def _rows(reports: Mapping[str, Report]) -> Accounting:
     return Accounting(read, handed_on, quarantined, superseded, deleted, withheld)
 
 
-def line(name: str, steps: Steps, seconds: float) -> Line:
+def line(table: Table, steps: Steps, seconds: float) -> Line:
     reports = {zone: step for zone, step in steps.items() if isinstance(step, Report)}
-    rows = _rows(reports)
+    checked = [zone for zone in table.zones if zone not in table.derivations]
+    rows = _rows(reports, checked)
     counts = (rows.read, rows.published, rows.quarantined, rows.superseded, rows.deleted, rows.withheld)
     gold_rows = reports["gold"].row_count if "gold" in reports else None
-    return Line(name, _status(steps), *counts, gold_rows, round(seconds, 1))
+    line = Line(table.name, _status(steps), *counts) if checked else Line(table.name, _status(steps))
+    return line._replace(gold_rows=gold_rows, seconds=round(seconds, 1))

@@ -58,11 +58,19 @@ def silver_columns(table: Table, classifications: Mapping[str, Classification] |
     return as_stated(columns, table.silver, silver_hashes(table.fields, table.silver)[0])
 
 
-def default_gold_columns(table: Table, silver: Sequence[Column]) -> tuple[Column, ...]:
-    source = TableRef("silver", table.name)
+def copied_columns(source: TableRef, columns: Sequence[Column]) -> tuple[Column, ...]:
     return tuple(
-        replace(column, inputs=((source, column.name),), reason=None) for column in silver if column.name[0] != "_"
+        replace(column, inputs=((source, column.name),), reason=None) for column in columns if column.name[0] != "_"
     )
+
+
+def transformed_column(name: str, datatype: str | None, schemas: Mapping[TableRef, Sequence[Column]]) -> Column:
+    """A column from Python. With an input's name and type it is that column; any other may come from all of them."""
+    every = {(ref, column.name): column for ref, columns in schemas.items() for column in columns}
+    same = {key: column for key, column in every.items() if column.name.lower() == name.lower()}
+    is_kept = datatype is None or any(column.type in (datatype, None) for column in same.values())
+    sources = same if same and is_kept else every
+    return Column(name, datatype, most_sensitive(c.classification for c in sources.values()), inputs=tuple(sources))
 
 
 def visible_to_sql(columns: Sequence[Column], named: set[str]) -> list[Column]:

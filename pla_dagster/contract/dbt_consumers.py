@@ -8,13 +8,14 @@ from pathlib import Path
 
 from pydantic import Field
 
+from pla_dagster.contract.consumer_checks import check_version
 from pla_dagster.contract.document import Document, read_document
 from pla_dagster.contract.loader import TABLES, contract_name, yaml_files
 from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.problems import Finding
 from pla_dagster.contract.scalars import Text
 from pla_dagster.contract.structure import Model, parse
-from pla_dagster.contract.subscriptions import Consumes, Subscription, is_compatible
+from pla_dagster.contract.subscriptions import Consumes, Subscription
 from pla_dagster.contract.table import Table, TableRef
 
 CONSUMERS = "contracts/consumers"
@@ -113,15 +114,13 @@ def load_consumers(project: Path, contracts: Collection[str]) -> list[LoadedCons
     return everyone
 
 
-def check_versions(loaded: LoadedConsumer, tables: Mapping[str, Table]) -> None:
-    """Only a warning: the consumer goes on with what has passed until the producer's new version does."""
+def check_producers(loaded: LoadedConsumer, tables: Mapping[str, Table]) -> None:
     for index, wanted in enumerate(loaded.consumer.consumes if loaded.consumer else ()):
-        if (table := tables.get(wanted.source)) and not is_compatible(wanted.version, table.contract_version):
-            message = (
-                f"{table.contract_file} has version {table.contract_version or 'none'}, which does not serve "
-                f"{wanted.version}; {loaded.name} will not build from its runs"
-            )
-            loaded.document.report(Finding(("consumes", index, "version"), message, "warning"))
+        if (table := tables.get(wanted.source)) and table.consumes:
+            message = f"{table.name} is a consumer, and has no Copper; consume {table.consumes.table}"
+            loaded.document.report(Finding(("consumes", index, "table"), message))
+        elif table:
+            loaded.document.report(*check_version(loaded.name, wanted, table, ("consumes", index)))
 
 
 def name_problems(project: Path, models: Collection[TableRef]) -> dict[TableRef, str]:

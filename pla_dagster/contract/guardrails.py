@@ -18,8 +18,21 @@ from pla_dagster.contract.source_models import Source
 from pla_dagster.contract.table import SILVER_LOAD_DATE, Table
 
 _SILVER: KeyPath = ("ingestion", "silver")
+_UNLOWER = "remove `classification` and `reason`"
 _MANY_ROWS = 10**12
 _FORMAT_PART = re.compile(r"\*\*|\*|(?<!\$)\{\w+\}|.", re.S)
+
+
+def _derived_behaviours(table: Table) -> Iterator[tuple[Behaviour, KeyPath, str]]:
+    """Those that a consumer can have too."""
+    for zone, destination in table.destinations.items():
+        if destination.format == "parquet":
+            yield "parquet_export", ("ingestion", zone, "destination", "format"), "remove `format: parquet`"
+    for zone, derivation in table.derivations.items():
+        if derivation.transform:
+            yield "transform", ("ingestion", zone, "transform"), "write it in `sql`"
+        for column in (column for column in derivation.columns if column.reason):
+            yield "lowered_classification", ("ingestion", zone, "columns", column.name), _UNLOWER
 
 
 def _behaviours(
@@ -44,16 +57,9 @@ def _behaviours(
         yield "automatic_deletes", (*_SILVER, "deletes"), "set `approval: operator`"
     if table.history:
         yield "history", (*_SILVER, "history"), "remove `history`"
-    for zone, destination in table.destinations.items():
-        if destination.format == "parquet":
-            yield "parquet_export", ("ingestion", zone, "destination", "format"), "remove `format: parquet`"
-    lowered = [
-        (*SCHEMA_CONFIG, "columns", n)
-        for n, c in enumerate(contract.ingestion.silver.schema_config.columns)
-        if c.reason
-    ]
-    for place in [*lowered, *(("ingestion", "gold", "columns", c.name) for c in table.gold_columns if c.reason)]:
-        yield "lowered_classification", place, "remove `classification` and `reason`"
+    for index, column in enumerate(contract.ingestion.silver.schema_config.columns):
+        if column.reason:
+            yield "lowered_classification", (*SCHEMA_CONFIG, "columns", index), _UNLOWER
     if getattr(source.dynamic_configs, "allow_row_security", False):
         yield "row_security", (*at, "dynamic_configs", "allow_row_security"), "remove `allow_row_security`"
 
@@ -81,7 +87,7 @@ def _has_format(path: str, form: str, names: dict[str, str]) -> bool:
 
 
 def _check_allowlists(contract: Contract, table: Table, env: str, allow: Allowlists) -> Iterator[Finding]:
-    source, at = contract.ingestion.bronze.source[env], (*BRONZE, "source", env)
+    source, at = contract.ingestion.bronze.source.get(env), (*BRONZE, "source", env)
 
     def refusal(place: KeyPath, what: str, key: str, fix: str | None = None) -> Finding:
         fix = fix or f"use {' or '.join(getattr(allow, key)) or 'no such source there'}"
@@ -90,14 +96,19 @@ def _check_allowlists(contract: Contract, table: Table, env: str, allow: Allowli
             f"{env} does not allow {what}; {fix}, or add it to `environments.{env}.allow.{key}` in {PLATFORM_FILE}",
         )
 
+    for behaviour, place, fix in (
+        *(_behaviours(contract, table, source, at) if source else ()),
+        *_derived_behaviours(table),
+    ):
+        if allow.behaviours is not None and behaviour not in allow.behaviours:
+            yield refusal(place, behaviour, "behaviours", fix)
+    if source is None:
+        return
     if allow.formats is not None and source.format not in allow.formats:
         yield refusal((*at, "format"), f"the format {source.format}", "formats")
     project = getattr(source.dynamic_configs, "project_id", None)
     if allow.projects is not None and project and project not in allow.projects:
         yield refusal((*at, "dynamic_configs", "project_id"), f"the project '{project}'", "projects")
-    for behaviour, place, fix in _behaviours(contract, table, source, at):
-        if allow.behaviours is not None and behaviour not in allow.behaviours:
-            yield refusal(place, behaviour, "behaviours", fix)
     names = {"{env}": env, "{domain}": table.domain, "{name}": table.name}
     for place, path in _paths(contract, source, at):
         if allow.paths is not None and not any(_has_format(path, form, names) for form in allow.paths):
@@ -139,7 +150,7 @@ def _check_names(contract: Contract, table: Table, platform: Platform) -> Iterat
     yield from check_name("domain", table.domain, naming.domains, ())
     yield from check_name("table", table.name, naming.tables, ())
     yield from check_name("workflow", table.workflow, naming.workflows, ("workflow", "name"))
-    if naming.columns:
+    if naming.columns and not table.derived_silver:
         places = {
             field.name: (*COPPER, "schema", n)
             for n, field in enumerate(table.fields)
@@ -155,7 +166,7 @@ def check_guardrails(contract: Contract, table: Table, settings: Settings) -> It
     """What only another environment refuses is an error in `pla validate`, and does not stop a run in this one."""
     platform = settings.platform
     for env, environment in platform.environments.items():
-        if environment.allow and env in contract.ingestion.bronze.source:
+        if environment.allow and (table.consumes or env in contract.ingestion.bronze.source):
             findings = _check_allowlists(contract, table, env, environment.allow)
             yield from (replace(finding, stops=env == settings.env) for finding in findings)
     if table.overwrites:

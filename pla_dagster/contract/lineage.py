@@ -35,10 +35,12 @@ class Lineage:
                     for source, name in column.inputs:
                         self._derived[source.stored, name.lower()].add((ref, column.name.lower()))
             for name, table in project.tables.items():
-                self._readers[TableRef("bronze", name)].add(TableRef("copper", name))
-                self._readers[TableRef("copper", name)].add(TableRef("silver", name))
-                for source in table.gold_inputs:
-                    self._readers[source.stored].add(TableRef("gold", name))
+                if not table.consumes:
+                    self._readers[TableRef("bronze", name)].add(TableRef("copper", name))
+                    self._readers[TableRef("copper", name)].add(TableRef("silver", name))
+                for zone, derivation in table.derivations.items():
+                    for source in derivation.inputs:
+                        self._readers[source.stored].add(TableRef(zone, name))
 
     def readers(self, table: TableRef) -> set[TableRef]:
         """The tables that are built directly from it."""

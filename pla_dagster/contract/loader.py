@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pla_dagster.contract.authorities import Authorities
+from pla_dagster.contract.consumer_models import Consumer, is_consumer
 from pla_dagster.contract.document import Document, read_document
 from pla_dagster.contract.function_checks import check_function_sources
 from pla_dagster.contract.guardrails import check_guardrails
@@ -146,12 +147,28 @@ def resolve_loaded(
     )
 
 
+def resolve_consumer(settings: Settings, loaded: Loaded) -> Contract | None:
+    consumer, findings = parse(Consumer, loaded.document), list[Finding]()
+    if consumer is None:
+        return None
+    contract, loaded.terms_root = consumer.as_contract(), ("terms",)
+    file, consumes = loaded.document.file, consumer.ingestion.consumes
+    table = resolve(contract, file, settings, None, Schema((), (), set()), findings, consumes)
+    loaded.document.report(*findings)
+    loaded.table = replace(table, as_written=json.dumps({"contract": loaded.document.content}))
+    return contract
+
+
 def load_contract(settings: Settings, file: str, authorities: Authorities) -> Loaded:
     loaded = Loaded(contract_name(file), read_document(settings.project / file, file))
     if not re.fullmatch(r"[a-z](?!.*__)[a-z0-9_]{0,99}", loaded.name):
         plain = re.sub(r"^(?=[^a-z])", "t_", column_name(loaded.name))
         rule = "lower-case letters, digits and single '_', starting with a letter"
         loaded.report(Finding((), f"the file's name is the table's, and must be {rule}: rename it {plain}.yaml"))
+    if is_consumer(loaded.document.content):
+        if (contract := resolve_consumer(settings, loaded)) and loaded.table:
+            loaded.document.report(*check_guardrails(contract, loaded.table, settings))
+        return loaded
     contract = None if loaded.document.content is None else parse(Contract, loaded.document)
     if contract is None:
         return loaded

@@ -13,6 +13,7 @@ from pla_dagster.contract.scalars import (
     DataType,
     DeliveryTime,
     Duration,
+    FunctionName,
     ListName,
     Lookback,
     Normalisations,
@@ -22,6 +23,7 @@ from pla_dagster.contract.scalars import (
     SourceNames,
     SqlName,
     StatedClassification,
+    TableName,
     Text,
     TimeZone,
     Version,
@@ -135,11 +137,21 @@ class SignOff(Model):
     by: Text
 
 
-class Terms(Model):
-    """What Copper promises, whether inline or in a file of its own."""
+class ChangeTerms(Model):
+    """Who relies on a contract, and how it may change."""
 
     version: Version | None = None
     consumers: tuple[Text, ...] = ()
+    effective_date: date | None = None
+    change_policy: ChangePolicy | None = None
+    approvals: tuple[Approval, ...] = ()
+    sign_offs: tuple[SignOff, ...] = ()
+    deprecated: date | None = None
+
+
+class Terms(ChangeTerms):
+    """What Copper promises, whether inline or in a file of its own."""
+
     tolerance: RowLimit = "0"
     min_rows: NonNegativeInt = 0
     allow_empty: bool = False
@@ -147,11 +159,6 @@ class Terms(Model):
     drift: Literal["report", "fail"] = "report"
     columns: tuple[CopperField, ...] = Field(default=(), alias="schema")
     rules: RuleUses = ()
-    effective_date: date | None = None
-    change_policy: ChangePolicy | None = None
-    approvals: tuple[Approval, ...] = ()
-    sign_offs: tuple[SignOff, ...] = ()
-    deprecated: date | None = None
 
 
 class Copper(Terms):
@@ -208,26 +215,31 @@ class Deletes(Model):
     grace_period: Duration | None = None
 
 
-class Silver(Model):
-    schema_config: SchemaConfig = SchemaConfig()
-    deletes: Deletes | None = None
-    history: bool = False
-    destination: Destination = Destination()
-    streaming: Streaming | None = None
+class Derived(Model):
+    """A table that is computed from published ones."""
 
-
-class Gold(Model):
     sql: Text | None = None
+    transform: FunctionName | None = None
+    inputs: tuple[TableName, ...] = ()
+    """The transform's arguments."""
+    primary_key: tuple[ColumnName, ...] = ()
     description: str | None = None
     columns: dict[str, DerivedColumn] = Field(default_factory=dict)
     destination: Destination = Destination()
+
+
+class Silver(Derived):
+    schema_config: SchemaConfig = SchemaConfig()
+    deletes: Deletes | None = None
+    history: bool = False
+    streaming: Streaming | None = None
 
 
 class Ingestion(Model):
     bronze: Bronze
     copper: Copper = Copper()
     silver: Silver = Silver()
-    gold: Gold = Gold()
+    gold: Derived = Derived()
 
 
 class Contract(Model):

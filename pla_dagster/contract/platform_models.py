@@ -23,6 +23,7 @@ Behaviour = Literal[
     "parquet_export",
     "lowered_classification",
     "row_security",
+    "transform",
 ]
 
 

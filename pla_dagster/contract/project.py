@@ -1,13 +1,17 @@
 """All of a project's contracts, or only those that a run of a few of them touches."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import cast
 
 from pla_dagster.contract.authorities import Authorities, load_authorities
 from pla_dagster.contract.catalog import Catalog
-from pla_dagster.contract.cross_checks import Columns, check_claims, trace_columns
-from pla_dagster.contract.dbt_consumers import DbtConsumer, check_versions, load_consumers
+from pla_dagster.contract.consumer_checks import check_sign_offs, check_versions, orchestrated_subscriptions
+from pla_dagster.contract.cross_checks import check_claims
+from pla_dagster.contract.dbt_consumers import DbtConsumer, check_producers, load_consumers
 from pla_dagster.contract.dbt_files import check_sources
 from pla_dagster.contract.hashes import Hashes
 from pla_dagster.contract.list_checks import check_lists
@@ -22,7 +26,8 @@ from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.problems import Problem
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.subscriptions import Subscription
-from pla_dagster.contract.table import Table, TableRef
+from pla_dagster.contract.table import ZONES, Derivation, Table, TableRef, Zone
+from pla_dagster.contract.tracing import Columns, trace_columns
 from pla_dagster.contract.unused import check_unused
 from pla_dagster.errors import InvalidError
 
@@ -43,7 +48,7 @@ class Project:
     invalid: tuple[InvalidContract, ...]
     problems: tuple[Problem, ...]
     columns: Columns
-    """Of Copper, Silver and Gold. A Gold that reads an invalid contract's table has no entry."""
+    """Of Copper, Silver and Gold. What comes from an invalid contract or from Python has no entry."""
     hashes: Mapping[TableRef, Hashes]
     """Which of them hold a hash. The class alone does not say: `count(email)` is pii, and no hash."""
     catalog: Catalog
@@ -53,30 +58,46 @@ class Project:
     """The valid ones. Where only some contracts were loaded, those that are named or that read a named one."""
     invalid_consumers: tuple[InvalidContract, ...] = ()
 
+    def _deleting(self, names: Iterable[str]) -> list[TableRef]:
+        """A contract's deletes are found in its Silver step, so whoever reads its current rows comes after that."""
+        return [TableRef("silver", name) for name in names if name in self.tables and self.tables[name].deletes]
+
+    def derivation(self, ref: TableRef) -> Derivation | None:
+        table = self.tables.get(ref.name)
+        return table.derivations.get(cast(Zone, ref.zone)) if table else None
+
     def upstream(self, ref: TableRef) -> list[TableRef]:
         """The assets that must be built before this one."""
-        table = self.tables[ref.name]
-        if ref.zone == "gold":
-            return sorted({read.stored for read in table.gold_inputs})
+        if derivation := self.derivation(ref):
+            current = (read.stored.name for read in derivation.inputs if read.is_current_view)
+            return sorted({*(read.stored for read in derivation.inputs), *self._deleting(current)})
         if ref.zone != "copper":
             return [TableRef("copper", ref.name)] if ref.zone == "silver" else []
-        # A list's deletes are found in its Silver step.
-        deleting = [name for name in table.lists if name in self.tables and self.tables[name].deletes]
-        lists = [*(TableRef("copper", name) for name in table.lists), *(TableRef("silver", name) for name in deleting)]
-        return [TableRef("bronze", ref.name), *lists]
+        lists = self.tables[ref.name].lists
+        return [TableRef("bronze", ref.name), *(TableRef("copper", name) for name in lists), *self._deleting(lists)]
+
+    @cached_property
+    def _derived_from(self) -> dict[TableRef, list[TableRef]]:
+        readers = defaultdict(list)
+        for table in self.tables.values():
+            for zone, derivation in table.derivations.items():
+                for read in derivation.inputs:
+                    readers[read.stored].append(TableRef(zone, table.name))
+        return readers
+
+    def following(self, refs: Iterable[TableRef]) -> list[TableRef]:
+        """The further derived tables that read these, directly or through others."""
+        waiting = list(refs)
+        found, given = dict.fromkeys(waiting), len(set(waiting))
+        for ref in waiting:
+            waiting += (new := [each for each in self._derived_from.get(ref, ()) if each not in found])
+            found |= dict.fromkeys(new)
+        return list(found)[given:]
 
     def followers(self, names: Collection[str]) -> list[str]:
-        """The other contracts whose Gold reads, directly or through other Golds, a table of these."""
-        found: list[str] = []
-        while new := [
-            table.name
-            for table in self.tables.values()
-            if table.name not in names
-            and table.name not in found
-            and any(ref.stored.name in names or (ref.zone == "gold" and ref.name in found) for ref in table.gold_inputs)
-        ]:
-            found += new
-        return found
+        """The other contracts that derive a table, directly or through others, from one of these."""
+        following = self.following(TableRef(zone, name) for name in names for zone in ZONES)
+        return list(dict.fromkeys(ref.name for ref in following))
 
 
 def contract_names(settings: Settings) -> list[str]:
@@ -94,13 +115,13 @@ def _mentions(settings: Settings, files: Sequence[str]) -> dict[str, set[str]]:
             text = (settings.project / file).read_bytes().replace(b"\0", b"").decode("latin-1").lower()
         except OSError:
             text = ""
-        found = table_name.findall(text) if "sql" in text else []
+        found = table_name.findall(text) if any(key in text for key in ("sql", "consumes", "inputs")) else []
         mentions[file] = {name.partition("__")[0] for name in found}
     return mentions
 
 
 def _related_files(settings: Settings, files: Sequence[str], names: Collection[str]) -> list[str]:
-    """The named contracts, those whose Gold follows them, and all that these read."""
+    """The named contracts, those that follow them, and all that these read."""
     known = [contract_name(file) for file in files]
     for name in names:
         if name not in known:
@@ -125,7 +146,7 @@ def _load_with_lists(
     return [contracts[file] for file in sorted(contracts)]
 
 
-def _load_tables(settings: Settings, files: Sequence[str], names: Collection[str] | None) -> Project:
+def _load_tables(settings: Settings, files: Sequence[str], names: Collection[str] | None, autonomous: Sequence[Subscription]) -> Project:
     known = {contract_name(file) for file in files}
     authorities = load_authorities(settings.project)
     contracts = _load_with_lists(
@@ -134,12 +155,16 @@ def _load_tables(settings: Settings, files: Sequence[str], names: Collection[str
     check_claims(contracts, known)
     check_lists(contracts, known)
     columns, hashes = trace_columns(contracts, known, settings.platform.naming.columns)
+    tables = {loaded.name: loaded.table for loaded in contracts if loaded.table and not loaded.errors}
+    subscriptions = tuple(orchestrated_subscriptions(tables.values()))
+    check_versions(contracts)
+    check_sign_offs(contracts, [*subscriptions, *autonomous])
     problems = [problem for loaded in contracts for problem in loaded.document.problems]
     if names is None:
         problems += check_unused(settings, contracts, authorities)
     return Project(
         settings=settings,
-        tables={loaded.name: loaded.table for loaded in contracts if loaded.table and not loaded.errors},
+        tables=tables,
         invalid=tuple(
             InvalidContract(loaded.name, loaded.document.file, tuple(sorted(loaded.errors)))
             for loaded in contracts
@@ -149,6 +174,7 @@ def _load_tables(settings: Settings, files: Sequence[str], names: Collection[str
         columns=columns,
         hashes=hashes,
         catalog=authorities.catalog,
+        subscriptions=subscriptions,
     )
 
 
@@ -159,10 +185,11 @@ def load_project(settings: Settings, names: Collection[str] = ()) -> Project:
     consumers = load_consumers(settings.project, known)
     named = [each for each in consumers if each.name in names and each.name not in known]
     wanted = {*names, *(name for each in named for name in each.sources if name in known)}
-    project = _load_tables(settings, files, wanted - {each.name for each in named} if names else None)
+    autonomous = [subscription for each in consumers if each.consumer for subscription in each.consumer.subscriptions]
+    project = _load_tables(settings, files, wanted - {each.name for each in named} if names else None, autonomous)
     consumers = [each for each in consumers if not names or each in named or set(each.sources) & set(names)]
     for each in consumers:
-        check_versions(each, project.tables)
+        check_producers(each, project.tables)
         if not names:
             check_sources(each, project.tables)
     valid = {each.name: each.consumer for each in consumers if each.consumer and not each.document.errors}

@@ -7,29 +7,31 @@ from typing import TypeVar
 
 from pla_dagster.contract.authorities import parse_authorities
 from pla_dagster.contract.catalog import Catalog
+from pla_dagster.contract.consumer_models import is_consumer
 from pla_dagster.contract.datatypes import member_names
 from pla_dagster.contract.document import Document
-from pla_dagster.contract.loader import Loaded, parse_boundary, resolve_loaded
+from pla_dagster.contract.loader import Loaded, parse_boundary, resolve_consumer, resolve_loaded
 from pla_dagster.contract.models import Contract
 from pla_dagster.contract.names import match_key
 from pla_dagster.contract.scalars import PROTECTED, Classification, is_below
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.source_models import Source, Spelling
 from pla_dagster.contract.structure import parse
-from pla_dagster.contract.table import Field, GoldColumn, SilverField, Table, most_sensitive
+from pla_dagster.contract.table import Derivation, Field, SilverField, StatedColumn, Table, most_sensitive
 from pla_dagster.errors import InvalidError
 
-_Derived = TypeVar("_Derived", SilverField, GoldColumn)
+_Derived = TypeVar("_Derived", SilverField, StatedColumn)
 _OPERATIONAL = ("description", "source_owner", "lake_owner", "copper_owner", "workflow", "schedule", "paused")
 
 
 def _resolved(settings: Settings, coming: Table, text: str, at_least: dict[str, Classification]) -> Table:
     content, file = json.loads(text), coming.file
     loaded = Loaded(coming.name, Document(file, content["contract"]))
-    contract = parse(Contract, loaded.document)
-    boundary = parse_boundary(Document(coming.contract_file, content["boundary"]))
-    authorities = parse_authorities(Document(file, content["catalog"]), Document(file, content["rules"]))
-    if contract:
+    if is_consumer(content["contract"]):
+        resolve_consumer(settings, loaded)
+    elif contract := parse(Contract, loaded.document):
+        boundary = parse_boundary(Document(coming.contract_file, content["boundary"]))
+        authorities = parse_authorities(Document(file, content["catalog"]), Document(file, content["rules"]))
         resolve_loaded(settings, loaded, contract, boundary, authorities, at_least)
     if loaded.table is None or loaded.errors:
         causes = "; ".join(problem.message for problem in loaded.errors)
@@ -77,6 +79,15 @@ def _tighter(recorded: _Derived, coming: Iterable[_Derived]) -> _Derived:
     return replace(recorded, classification=theirs, reason=other.reason if recorded.reason else None)
 
 
+def _tightened(recorded: Derivation, coming: Derivation | None) -> Derivation:
+    own, theirs = (
+        {column.name.lower(): column for column in (each or recorded).columns} for each in (recorded, coming)
+    )
+    names = {**theirs, **own}
+    was, now = ([side.get(key, StatedColumn(column.name)) for key, column in names.items()] for side in (own, theirs))
+    return replace(recorded, columns=tuple(_tighter(column, now) for column in was))
+
+
 def recorded_version(
     settings: Settings, coming: Table, catalog: Catalog, text: str, *, normalises: bool = True
 ) -> Table:
@@ -88,9 +99,6 @@ def recorded_version(
     today = {field.name: _today(field, coming, catalog) for field in table.fields}
     if raised := {f.name: today[f.name].classification for f in table.fields if today[f.name] != f}:
         table = _resolved(settings, coming, text, raised)
-    own, theirs = ({column.name.lower(): column for column in each.gold_columns} for each in (table, coming))
-    names = {**theirs, **own}
-    gold = [[side.get(key, GoldColumn(column.name)) for key, column in names.items()] for side in (own, theirs)]
     return replace(
         table,
         source=_source(table.source, coming.source),
@@ -99,7 +107,8 @@ def recorded_version(
         else table.fields,
         overwrites=table.overwrites and coming.overwrites,
         silver=tuple(_tighter(column, coming.silver) for column in table.silver),
-        gold_columns=tuple(_tighter(column, gold[1]) for column in gold[0]),
+        gold=_tightened(table.gold, coming.gold),
+        derived_silver=table.derived_silver and _tightened(table.derived_silver, coming.derived_silver),
         as_written=text,
         **{key: getattr(coming, key) for key in _OPERATIONAL},
     )

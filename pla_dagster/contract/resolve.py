@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from pla_dagster.contract.change_checks import resolve_cursor, resolve_deletes
+from pla_dagster.contract.derivations import resolve_derivation, resolve_derived_silver
 from pla_dagster.contract.message_fields import PUBLISH_FIELD
 from pla_dagster.contract.models import Boundary, ChangePolicy, Contract, Terms, Workflow
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.schema import Schema
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.silver_columns import SilverResolver
-from pla_dagster.contract.table import BRONZE_LOAD_DATE, GoldColumn, Schedule, Table, TableRef
+from pla_dagster.contract.subscriptions import Consumes
+from pla_dagster.contract.table import BRONZE_LOAD_DATE, Schedule, Table, TableRef
 
 COPPER: KeyPath = ("ingestion", "copper")
-GOLD_SQL: KeyPath = ("ingestion", "gold", "sql")
 _NO_POLICY = ChangePolicy.model_construct()
 
 
@@ -42,18 +43,6 @@ def _agreement(terms: Terms, policy: ChangePolicy) -> dict[str, str]:
     return {key: str(value) for key, value in stated.items() if value is not None}
 
 
-def _gold_inputs(name: str, sql: str | None, findings: list[Finding]) -> tuple[TableRef, ...]:
-    if sql:
-        # sqlglot takes longer to import than hundreds of plain contracts take to load.
-        from pla_dagster.contract.sql import SqlError, tables_in
-
-        try:
-            return tables_in(sql)
-        except SqlError as error:
-            findings.append(Finding(GOLD_SQL, f"sql: {error}"))
-    return (TableRef("silver", name),)
-
-
 def resolve(
     contract: Contract,
     file: str,
@@ -61,6 +50,7 @@ def resolve(
     boundary: NamedBoundary | None,
     schema: Schema,
     findings: list[Finding],
+    consumes: Consumes | None = None,
 ) -> Table:
     """The table is usable only if no error was added to `findings`."""
     path, metadata, zones = PurePosixPath(file), contract.metadata, contract.ingestion
@@ -117,14 +107,13 @@ def resolve(
         partitions=partitions,
         deletes=deletes,
         history=zones.silver.history,
-        gold_sql=zones.gold.sql,
-        gold_description=zones.gold.description,
-        gold_inputs=_gold_inputs(path.stem, zones.gold.sql, findings),
+        gold=resolve_derivation("gold", zones.gold, TableRef("silver", path.stem), settings.project, findings),
+        derived_silver=resolve_derived_silver(path.stem, zones.silver, consumes, settings.project, findings),
+        consumes=consumes,
         agreement=_agreement(terms, policy),
         rules=schema.rules,
         fails_on_drift=terms.drift == "fail",
         overwrites=bronze.write_mode == "overwrite",
-        gold_columns=tuple(GoldColumn(name, **dict(column)) for name, column in zones.gold.columns.items()),
         effective_date=terms.effective_date,
         change_policy=policy,
         approvals=terms.approvals,

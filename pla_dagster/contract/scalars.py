@@ -156,6 +156,7 @@ ListName = Annotated[
     str, _checked(_matching(r"[a-z][a-z0-9_]*\.\w+", "a list; write <contract>.<field>, like currencies.code"))
 ]
 CopperTable = Annotated[str, _checked(_matching(r"copper\.[a-z](?!.*__)[a-z0-9_]*", "a table like copper.orders"))]
+TableName = Annotated[str, _checked(_matching(r"[a-z]+\.[a-z][a-z0-9_]*", "a table like silver.orders"))]
 Tolerance = Annotated[str, _checked(lambda text: allowed_gap(text, Decimal(0)))]
 SqlName = Annotated[str, _checked(_matching(r"[A-Za-z][A-Za-z0-9_]{0,127}", "a name of letters, digits and '_'"))]
 FunctionName = Annotated[

@@ -30,16 +30,11 @@ def _declared(terms: Terms, root: KeyPath, silver: Sequence[SilverColumn]) -> li
 
 
 def _check_terms(terms: Terms, root: KeyPath) -> list[Finding]:
-    findings = [
+    return [
         Finding((*root, "schema", index, "nullable"), f"{written.field}: a key cannot be nullable")
         for index, written in enumerate(terms.columns)
         if written.primary_key and written.nullable
     ]
-    for index, sign_off in enumerate(terms.sign_offs):
-        if sign_off.consumer not in terms.consumers and sign_off.version == terms.version:
-            message = f"'{sign_off.consumer}' signs off, but is not among `consumers`"
-            findings.append(Finding((*root, "sign_offs", index, "consumer"), message, "warning"))
-    return findings
 
 
 def _renames(written: CopperField, silver: Sequence[SilverColumn]) -> list[str]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.scalars import Classification, is_below
-from pla_dagster.contract.table import Column, GoldColumn, SilverField
+from pla_dagster.contract.table import Column, SilverField, StatedColumn
 
-Stated = SilverField | GoldColumn
+Stated = SilverField | StatedColumn
 
 
 def check_stated(stated: Stated, inherited: Classification, at: KeyPath, *, is_hash: bool) -> Iterator[Finding]:

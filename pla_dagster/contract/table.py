@@ -14,6 +14,7 @@ from pla_dagster.contract.names import column_name
 from pla_dagster.contract.problems import Severity
 from pla_dagster.contract.scalars import SENSITIVITY, Classification, Normalisation, Rounding
 from pla_dagster.contract.source_models import Source, Spelling, TableSource
+from pla_dagster.contract.subscriptions import Consumes
 
 Zone = Literal["bronze", "copper", "silver", "gold"]
 ZONES: tuple[Zone, ...] = get_args(Zone)
@@ -43,9 +44,17 @@ class TableRef(NamedTuple):
         return TableRef(self.zone, self.name.removesuffix(suffix))
 
     @property
+    def is_current_view(self) -> bool:
+        return self.zone == "copper" and self != self.stored
+
+    @property
     def target(self) -> "TableRef":
         """The Delta table that holds its rows, as the commit record names it."""
         return TableRef("history", self.stored.name) if self.zone == "silver" and self != self.stored else self.stored
+
+
+def current_view(name: str) -> TableRef:
+    return TableRef("copper", name + CURRENT_SUFFIX)
 
 
 @dataclass(frozen=True)
@@ -108,14 +117,39 @@ class BoundRule:
 
 
 @dataclass(frozen=True)
-class GoldColumn:
-    """What a contract says of a column of Gold."""
+class StatedColumn:
+    """What a contract says of a column of a derived table."""
 
     name: str
     classification: Classification | None = None
     reason: str | None = None
     description: str | None = None
     deprecated: date | None = None
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """How a table is computed from published ones. With neither SQL nor transform, it is its one input's rows."""
+
+    inputs: tuple[TableRef, ...]
+    sql: str | None = None
+    transform: str | None = None
+    code: str | None = None
+    """A digest of the transform's source."""
+    key: tuple[str, ...] = ()
+    description: str | None = None
+    columns: tuple[StatedColumn, ...] = ()
+
+    @property
+    def is_copy(self) -> bool:
+        return not (self.sql or self.transform)
+
+    @property
+    def essence(self) -> object:
+        stated = _essence(sorted((c for c in self.columns if c.classification), key=lambda c: c.name))
+        how = [self.transform, self.code, self.inputs] if self.transform else self.sql
+        content = [how, stated] if stated else how
+        return [content, self.key] if self.key else content
 
 
 @dataclass(frozen=True)
@@ -221,16 +255,17 @@ class Table:
     deletes: Deletes | None
     """Its `column` is the name of a field."""
     history: bool
-    gold_sql: str | None
-    gold_description: str | None
-    gold_inputs: tuple[TableRef, ...]
+    gold: Derivation
+    derived_silver: Derivation | None = None
+    """Where there is one, `silver` only decides which of Copper's rows are current."""
+    consumes: Consumes | None = None
+    """Set for a consumer, which has no Bronze and no Copper of its own."""
     agreement: Mapping[str, str] = field(default_factory=dict)
     """The delivery terms and the change policy, by key, for display."""
     rules: tuple[BoundRule, ...] = ()
     fails_on_drift: bool = False
     overwrites: bool = False
     """Whether Bronze lets go of a full load once a later one has passed."""
-    gold_columns: tuple[GoldColumn, ...] = ()
     effective_date: date | None = None
     change_policy: ChangePolicy = field(default_factory=ChangePolicy)
     """With the platform's for each key that the contract does not set."""
@@ -243,7 +278,16 @@ class Table:
     @property
     def zones(self) -> tuple[Zone, ...]:
         """Those that it has an asset in."""
-        return ZONES
+        return ZONES[2:] if self.consumes else ZONES
+
+    @property
+    def derivations(self) -> dict[Zone, Derivation]:
+        return {"silver": self.derived_silver, "gold": self.gold} if self.derived_silver else {"gold": self.gold}
+
+    @property
+    def has_input(self) -> bool:
+        """False for a contract with no source in the current environment."""
+        return self.source is not None or self.consumes is not None
 
     @property
     def lists(self) -> list[str]:
@@ -253,7 +297,8 @@ class Table:
     @property
     def needs(self) -> list[str]:
         """The other contracts that a run of this one reads."""
-        return sorted({*self.lists, *(ref.stored.name for ref in self.gold_inputs)} - {self.name})
+        read = (ref.stored.name for derivation in self.derivations.values() for ref in derivation.inputs)
+        return sorted({*self.lists, *read} - {self.name})
 
     @property
     def keys(self) -> tuple[Field, ...]:
@@ -315,13 +360,13 @@ class Table:
         elif zone == "silver":
             content = [_essence(self.silver), self.order_by, self.partitions, *flag]
             content += ["reconcile"] * self.reconciles + ["history"] * self.history
+            content = [content, self.derived_silver.essence] if self.derived_silver else content
         else:
-            stated = _essence(sorted((c for c in self.gold_columns if c.classification), key=lambda c: c.name))
-            content = [self.gold_sql, stated] if stated else self.gold_sql
+            content = self.gold.essence
         return digest(content)
 
 
-def _essence(parts: Iterable[Field | SilverField | BoundRule | GoldColumn]) -> list[dict[str, object]]:
+def _essence(parts: Iterable[Field | SilverField | BoundRule | StatedColumn]) -> list[dict[str, object]]:
     # Defaults are left out so that a release which adds a key does not rebuild every lake.
     return [
         {

@@ -34,6 +34,7 @@ SESSION_CONFIG = {
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
 }
 """These decide results, so no `spark_config` overrides them."""
+_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 _sessions: dict[str, "SparkSession"] = {}
 
 
@@ -152,6 +153,18 @@ class Engine:
 
         with ExitStack() as cleanup:
             yield view
+
+    @contextmanager
+    def serving_pyspark_functions(self) -> Iterator[None]:
+        """`pyspark.sql.functions` asks the environment whether to build its columns for Connect or for a JVM."""
+        before = os.environ.pop(_CONNECT_MODE, None)
+        if self._settings.engine != "spark":
+            os.environ[_CONNECT_MODE] = "1"
+        try:
+            yield
+        finally:
+            os.environ.pop(_CONNECT_MODE, None)
+            os.environ.update({_CONNECT_MODE: before} if before else {})
 
     def register(self, schema: str, table: str, location: str) -> bool:
         """Gives a table a name in the metastore. False if another table has that name."""

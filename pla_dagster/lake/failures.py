@@ -5,6 +5,7 @@ import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -89,6 +90,18 @@ def _in_plain_words(reason: str) -> str:
     return re.sub(r"attribute ('.*') is missing from the schema.*", r"unknown column \1", reason)
 
 
+def is_planning_error(error: Exception) -> bool:
+    return re.search("Analysis|Parse|IllegalArgument|Unsupported|SparkRuntime", type(error).__name__) is not None
+
+
+def planning_failure(what: str, blame: Callable[[], str | None] | None, error: Exception) -> PlaError:
+    if not is_planning_error(error):
+        return classify(error)
+    reason = re.sub(r"`?pla_[0-9a-f]{32}`?\.?| SQLSTATE.*", "", _headline(error))
+    better = blame() if blame and _COLUMN_ERRORS.search(reason) else None
+    return InvalidError(f"{what}: {better or _in_plain_words(reason)[:600]}")
+
+
 def planned(what: str, build: Callable[[], "DataFrame"], blame: Callable[[], str | None] | None = None) -> "DataFrame":
     """Has the engine plan a user's SQL. No row has been read yet, so the engine's own words are safe to show.
 
@@ -100,31 +113,24 @@ def planned(what: str, build: Callable[[], "DataFrame"], blame: Callable[[], str
         _ = rows.schema
         return rows
 
-    def sort(error: Exception) -> PlaError:
-        if not re.search("Analysis|Parse|IllegalArgument|Unsupported|SparkRuntime", type(error).__name__):
-            return classify(error)
-        reason = re.sub(r"`?pla_[0-9a-f]{32}`?\.?| SQLSTATE.*", "", _headline(error))
-        better = blame() if blame and _COLUMN_ERRORS.search(reason) else None
-        return InvalidError(f"{what}: {better or _in_plain_words(reason)[:600]}")
+    return guarded(plan, partial(planning_failure, what, blame))
 
-    return guarded(plan, sort)
+
+def evaluation_failure(what: str, error: Exception) -> PlaError:
+    if not isinstance(error, PlaError | OSError):
+        # A stack trace names classes of every kind, so only the messages count.
+        messages = "\n".join(line for line in str(error).splitlines() if not line.lstrip().startswith("at "))
+        if _UNGROUPED.search(messages):
+            # In HAVING and ORDER BY, the embedded engine notices only when it runs the query.
+            return InvalidError(f"{what}: {_UNGROUPED_MEANING}")
+        for pattern, meaning in _DATA_ERRORS.items():
+            if re.search(pattern, messages.replace("StackOverflow", ""), re.I):
+                return ViolationError(f"{what} met {meaning}")
+        if re.search(r"SQLSTATE: 22|Execution error|Invalid argument error|Compute error", messages):
+            return ViolationError(f"{what} met a value that one of its functions does not accept")
+    return classify(error)
 
 
 def evaluated(what: str, action: Callable[[], T]) -> T:
     """For running a user's SQL over rows, where an error in the data is a violation and not an outage."""
-
-    def sort(error: Exception) -> PlaError:
-        if not isinstance(error, PlaError | OSError):
-            # A stack trace names classes of every kind, so only the messages count.
-            messages = "\n".join(line for line in str(error).splitlines() if not line.lstrip().startswith("at "))
-            if _UNGROUPED.search(messages):
-                # In HAVING and ORDER BY, the embedded engine notices only when it runs the query.
-                return InvalidError(f"{what}: {_UNGROUPED_MEANING}")
-            for pattern, meaning in _DATA_ERRORS.items():
-                if re.search(pattern, messages.replace("StackOverflow", ""), re.I):
-                    return ViolationError(f"{what} met {meaning}")
-            if re.search(r"SQLSTATE: 22|Execution error|Invalid argument error|Compute error", messages):
-                return ViolationError(f"{what} met a value that one of its functions does not accept")
-        return classify(error)
-
-    return guarded(action, sort)
+    return guarded(action, partial(evaluation_failure, what))

@@ -53,6 +53,13 @@ class Commit:
         """Names this write among a dependant's inputs. The time tells it from one of a table that was made anew."""
         return {"seq": self.seq, "version": self.version, "at": self.committed_at.isoformat()}
 
+    @property
+    def is_derived(self) -> bool:
+        """Whether it wrote rows that were computed from published tables, and so point at no record in Bronze."""
+        return self.action in _WRITES and (
+            self.target == "gold" or (self.target == "silver" and "hashes" in self.detail)
+        )
+
     @cached_property
     def inputs(self) -> dict[str, Pin]:
         return dict(json.loads(self.inputs_json))
@@ -122,6 +129,9 @@ class Record:
     def written(self, target: str) -> Commit | None:
         """The last change to the table's rows."""
         return self._last(target, _WRITES)
+
+    def holds_derived(self, target: str) -> bool:
+        return (written := self.written(target)) is not None and written.is_derived
 
     def purged(self, target: str) -> Commit | None:
         return self._last(target, ("purge",))

@@ -38,7 +38,10 @@ def _rules(table: Table, field: Field) -> list[str]:
 
 
 def _constraints(table: Table, zone: Zone) -> dict[str, dg.TableColumnConstraints]:
-    if zone == "bronze" or (zone == "gold" and table.gold_sql):
+    derivation = table.derivations.get(zone)
+    if derivation and (derivation.key or not derivation.is_copy or table.derived_silver):
+        return {name: dg.TableColumnConstraints(nullable=False, other=["primary key"]) for name in derivation.key}
+    if zone == "bronze":
         return {}
     fields = {field.name: field for field in table.fields}
     if zone == "copper":
@@ -54,7 +57,8 @@ def _constraints(table: Table, zone: Zone) -> dict[str, dg.TableColumnConstraint
 
 def column_schema(table: Table, zone: Zone, columns: Sequence[Column]) -> dg.TableSchema:
     constraints = _constraints(table, zone)
-    stated: Sequence[Stated] = table.silver if zone == "silver" else table.gold_columns if zone == "gold" else ()
+    derivation = table.derivations.get(zone)
+    stated: Sequence[Stated] = derivation.columns if derivation else table.silver if zone == "silver" else ()
     reasons = {each.name.lower(): each.reason for each in stated}
 
     def description(column: Column) -> str | None:

@@ -9,15 +9,15 @@ import dagster as dg
 
 from pla_dagster.contract.project import Project, load_project
 from pla_dagster.contract.settings import load_settings
-from pla_dagster.contract.table import ZONES
 from pla_dagster.orchestration.alerts import alert_sensors
 from pla_dagster.orchestration.assets import zone_asset
 from pla_dagster.orchestration.dbt_assets import all_consumer_assets
 from pla_dagster.orchestration.dbt_sensor import dbt_sensors
+from pla_dagster.orchestration.lag import lag_sensors
 from pla_dagster.orchestration.load_options import LOAD, load_options
 from pla_dagster.orchestration.placeholders import invalid_contracts, invalid_schedule
 from pla_dagster.orchestration.schedules import due_tables, shared_schedule
-from pla_dagster.orchestration.sensor import gold_sensor
+from pla_dagster.orchestration.sensor import following_sensors
 from pla_dagster.orchestration.steps import Step, run_zone
 from pla_dagster.orchestration.upkeep import upkeep_schedule
 
@@ -37,7 +37,7 @@ def build_definitions(
 ) -> dg.Definitions:
     with no_beta_warnings():
         tables = project.tables.values()
-        assets = [zone_asset(project, table, zone, step, retry_waits) for table in tables for zone in ZONES]
+        assets = [zone_asset(project, table, zone, step, retry_waits) for table in tables for zone in table.zones]
         assets += invalid_contracts(project)
         models, broken = all_consumer_assets(project, retry_waits)
         assets += [*models.values(), *broken]
@@ -53,7 +53,12 @@ def build_definitions(
             resources={LOAD: load_options},
             assets=assets,
             schedules=schedules,
-            sensors=[*alert_sensors(project), gold_sensor(project), *dbt_sensors(project, models)],
+            sensors=[
+                *alert_sensors(project),
+                *following_sensors(project),
+                *dbt_sensors(project, models),
+                *lag_sensors(project, models),
+            ],
             # The default executor would load every contract, and start an engine, for each step.
             executor=dg.in_process_executor,
         )

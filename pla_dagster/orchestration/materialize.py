@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import dagster as dg
 
 from pla_dagster.contract.project import Project
-from pla_dagster.contract.table import ZONES, Table, TableRef, Zone
+from pla_dagster.contract.table import Table, TableRef, Zone
 from pla_dagster.errors import InfrastructureError
 from pla_dagster.orchestration.assets import zone_asset
 from pla_dagster.orchestration.dead_runs import end_dead_runs, process_tag
@@ -107,7 +107,7 @@ def materialize(project: Project, refs: Sequence[TableRef], options: LoadOptions
         assets = [
             zone_asset(project, table, zone, step, RETRY_WAITS)
             for table in project.tables.values()
-            for zone in ZONES
+            for zone in table.zones
             if TableRef(zone, table.name) in selected
         ]
     return run_assets(project, assets, [asset_key(ref) for ref in refs], options, run_tags(project, refs), interrupted)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import dagster as dg
 
 from pla_dagster.contract.table import Table, Zone
-from pla_dagster.orchestration.columns import column_schema
+from pla_dagster.orchestration.columns import column_lineage, column_schema
 from pla_dagster.orchestration.names import asset_key
 from pla_dagster.zones.protocol import CheckResult, Report
 
@@ -28,11 +28,17 @@ def step_metadata(report: Report) -> dict[str, str | int]:
 
 
 def materialization(table: Table, zone: Zone, report: Report) -> dg.MaterializeResult[None]:
-    metadata: dict[str, str | int | dg.TableSchema] = {"summary": report.message, **step_metadata(report)}
+    metadata: dict[str, str | int | dg.TableSchema | dg.TableColumnLineage] = {
+        "summary": report.message,
+        **step_metadata(report),
+    }
     if report.row_count is not None:
         metadata["dagster/row_count"] = report.row_count
     if report.columns:
         metadata["dagster/column_schema"] = column_schema(table, zone, report.columns)
+    if any(column.inputs for column in report.columns):
+        # Of a transform, and of what reads one, only a run knows it.
+        metadata["dagster/column_lineage"] = column_lineage(report.columns)
     return dg.MaterializeResult(
         asset_key=asset_key(report.table),
         metadata=metadata,

@@ -1,25 +1,36 @@
-"""The sensor that lets a Gold follow the other contracts' tables that it reads, however those were launched."""
+"""The sensors that let a derived table follow other contracts' tables, however those were launched."""
 
 import dagster as dg
 
 from pla_dagster.contract.project import Project
-from pla_dagster.contract.table import Table, TableRef
+from pla_dagster.contract.table import TableRef, Zone
 from pla_dagster.orchestration.names import asset_key
 from pla_dagster.orchestration.schedules import run_requests
+from pla_dagster.orchestration.selection import with_followers
 from pla_dagster.orchestration.watching import default_status, record_marks, watch
 
+_DESCRIPTIONS: dict[Zone, str] = {
+    "silver": "Builds a consumer, or a Silver with SQL or Python, when a table that it reads has changed.",
+    "gold": "Builds a Gold again when another contract's table that it reads has changed.",
+}
 
-def _joining_tables(project: Project) -> list[Table]:
+
+def _following(project: Project, zone: Zone) -> list[TableRef]:
+    """A consumer's Gold is always among them, since no schedule would run it again after a failure."""
     return [
-        table
+        TableRef(zone, table.name)
         for table in project.tables.values()
-        if not table.paused
-        and (read := {ref.stored.name for ref in table.gold_inputs} - {table.name})
-        and read <= project.tables.keys()
+        if not table.paused and (derivation := table.derivations.get(zone))
+        if (read := {ref.stored.name for ref in derivation.inputs} - {table.name}) or table.consumes
+        if read <= project.tables.keys()
     ]
 
 
-def _tick(context: dg.SensorEvaluationContext, project: Project, tables: list[Table]) -> dg.SensorResult:
+def _launched(project: Project, zone: Zone, refs: list[TableRef]) -> list[TableRef]:
+    return with_followers(project, refs) if zone == "silver" else refs
+
+
+def _tick(context: dg.SensorEvaluationContext, project: Project, zone: Zone, refs: list[TableRef]) -> dg.SensorResult:
     # The code server loads Delta only once the sensor is on.
     from pla_dagster.zones.in_force import is_coming, request_for
     from pla_dagster.zones.status import unseen_inputs
@@ -31,27 +42,34 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, tables: list[Ta
         # Until its date, a recorded version runs, and that may read other tables.
         if is_coming(table):
             return None
-        return [table.data_hash("gold"), marks([name, *table.needs])]
+        return [table.data_hash(zone), marks([name, *table.needs])]
 
     def work(name: str) -> str | None:
-        return unseen_inputs(project.settings, request_for(project, name).table)
+        table = request_for(project, name).table
+        return unseen_inputs(project.settings, table, zone) if zone in table.derivations else None
 
-    watched = watch(context, {table.name: [asset_key(TableRef("gold", table.name))] for table in tables}, work, mark)
-    golds = [TableRef("gold", name) for name in watched.due]
-    return watched.result(run_requests(project, golds, keyed=False), "No Gold is waiting for a run.")
+    watched = watch(context, {ref.name: [asset_key(ref)] for ref in refs}, work, mark)
+    due = _launched(project, zone, [TableRef(zone, name) for name in watched.due])
+    return watched.result(run_requests(project, due, keyed=False), f"No {zone.title()} is waiting for a run.")
 
 
-def gold_sensor(project: Project) -> dg.SensorDefinition:
-    tables = _joining_tables(project)
-    golds = [asset_key(TableRef("gold", table.name)) for table in tables]
+def _sensor(project: Project, zone: Zone, refs: list[TableRef]) -> dg.SensorDefinition:
+    keys = [asset_key(ref) for ref in _launched(project, zone, refs)]
 
     @dg.sensor(
-        asset_selection=dg.AssetSelection.assets(*golds) if golds else None,
+        name=f"{zone}_follows_inputs",
+        asset_selection=dg.AssetSelection.assets(*keys) if keys else None,
         minimum_interval_seconds=30,
-        description="Builds a Gold again when another contract's table that it reads has changed.",
+        description=_DESCRIPTIONS[zone],
         default_status=default_status(project),
     )
-    def gold_follows_inputs(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _tick(context, project, tables)
+    def follow(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        return _tick(context, project, zone, refs)
 
-    return gold_follows_inputs
+    return follow
+
+
+def following_sensors(project: Project) -> list[dg.SensorDefinition]:
+    """Silver's only in a project that has something for it to launch."""
+    followers = {zone: _following(project, zone) for zone in _DESCRIPTIONS}
+    return [_sensor(project, zone, refs) for zone, refs in followers.items() if refs or zone == "gold"]

@@ -8,7 +8,7 @@ import dagster as dg
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.rhythm import promise_of, schedule_of
 from pla_dagster.contract.secrets import shown_path
-from pla_dagster.contract.table import HISTORY_SUFFIX, Table, TableRef, Zone
+from pla_dagster.contract.table import HISTORY_SUFFIX, Derivation, Table, TableRef, Zone
 from pla_dagster.orchestration.columns import bronze_columns, column_lineage, column_schema
 from pla_dagster.orchestration.freshness import freshness_policy
 from pla_dagster.orchestration.names import asset_key, owner, slug
@@ -31,11 +31,18 @@ def code_block(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.strip()}\n{fence}"
 
 
+def _derivation(zone: Zone, derivation: Derivation) -> str:
+    if derivation.sql:
+        return code_block(derivation.sql, "sql")
+    if derivation.transform:
+        return code_block(f"{derivation.transform}({', '.join(map(str, derivation.inputs))})")
+    return "Silver's rows, without technical columns." if zone == "gold" else f"The rows of `{derivation.inputs[0]}`."
+
+
 def _description(table: Table, zone: Zone) -> str:
     """Lists show only the first line, so that is the contract's own text."""
-    if zone == "gold":
-        built = code_block(table.gold_sql, "sql") if table.gold_sql else "Silver's rows, without technical columns."
-        return f"{table.gold_description or table.description}\n\n{built}"
+    if derivation := table.derivations.get(zone):
+        return f"{derivation.description or table.description}\n\n{_derivation(zone, derivation)}"
     keys = ", ".join(f"`{column.name}`" for column in table.silver if column.primary_key)
     role = {
         "bronze": "Raw: every batch as it came from the source, unchecked and unprotected.",
@@ -62,7 +69,7 @@ def _facts(table: Table, zone: Zone) -> Metadata:
         "dagster/table_name": f"{zone}.{table.name}",
         "contract": table.contract_file if zone == "copper" else table.file,
         "contract_version": table.contract_version,
-        "source_owner": table.source_owner,
+        "source_owner": None if table.consumes else table.source_owner,
         "workflow": table.workflow,
         "schedule": "paused" if table.paused else schedule,
         "unity_name": unity and f"{unity.schema_unity}.{unity.table_unity}",
@@ -75,6 +82,7 @@ def _facts(table: Table, zone: Zone) -> Metadata:
         facts["consumers"] = ", ".join(table.consumers)
     if zone == "silver":
         facts |= {
+            "consumes": table.consumes and " ".join(filter(None, (table.consumes.table, table.consumes.version))),
             "deletes": table.deletes and table.deletes.detect,
             "history": table.history and f"silver.{table.name}{HISTORY_SUFFIX}",
         }
@@ -93,6 +101,7 @@ def asset_spec(project: Project, table: Table, zone: Zone) -> dg.AssetSpec:
     if columns and zone != "bronze":
         metadata["dagster/column_lineage"] = column_lineage(columns)
     source_kind = {table.source.format.replace("cloud-", "")} if table.source and zone == "bronze" else set()
+    source_kind |= {"python"} if (derivation := project.derivation(ref)) and derivation.transform else set()
     return dg.AssetSpec(
         key=asset_key(ref),
         deps=[asset_key(parent) for parent in project.upstream(ref)],

@@ -13,6 +13,8 @@ from pla_dagster.contract.project import InvalidContract, Project
 from pla_dagster.contract.rhythm import schedule_of
 from pla_dagster.contract.scalars import Classification
 from pla_dagster.contract.table import LIST_KINDS, BoundRule, Table
+from pla_dagster.lake.failures import guarded
+from pla_dagster.stewards.built_columns import with_built_columns
 from pla_dagster.stewards.disclosure import has_plain_fields, is_plain, shown_problem
 from pla_dagster.stewards.lineage import Json, Lineage
 from pla_dagster.stewards.quality import read_quality
@@ -80,12 +82,8 @@ def _table(table: Table, lineage: Lineage, now: datetime) -> Json:
             "fails_on_drift": table.fails_on_drift,
         },
         "rules": [_rule(table, rule) for rule in table.rules],
-        "gold": {
-            "description": table.gold_description,
-            "has_sql": bool(table.gold_sql),
-            "sql": lineage.shown_sql(table),
-            "reads": sorted({ref.stored.name for ref in table.gold_inputs}),
-        },
+        "consumes": table.consumes and {"table": table.consumes.source, "version": table.consumes.version},
+        "reads": sorted({ref.stored.name for each in table.derivations.values() for ref in each.inputs} - {table.name}),
         "zones": lineage.zones(table),
     }
 
@@ -128,7 +126,7 @@ def _entries(project: Project) -> list[Json]:
 
 
 def gather(project: Project, now: datetime) -> Content:
-    lineage, tables, details = Lineage(project), [], {}
+    lineage, tables, details = Lineage(guarded(lambda: with_built_columns(project))), [], {}
     problems_in: dict[str, list[Problem]] = defaultdict(list)
     for problem in project.problems:
         problems_in[problem.file].append(problem)

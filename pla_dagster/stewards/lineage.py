@@ -8,8 +8,8 @@ from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import (
     CURRENT_SUFFIX,
     HISTORY_SUFFIX,
-    ZONES,
     Column,
+    Derivation,
     Field,
     Table,
     TableRef,
@@ -32,7 +32,7 @@ def _copies(table: Table, zone: Zone) -> Iterator[Json]:
     if zone == "silver" and table.history:
         yield {"name": f"silver.{name}{HISTORY_SUFFIX}", "what": "history"}
     # An erasure writes to the trail too, so a table needs no `deletes` to have one.
-    if zone == "silver" and table.keys:
+    if zone == "silver" and table.keys and not table.derived_silver:
         yield {"name": f"deletes.{name}", "what": "trail of deletes", "keys_only": True, "unpublished": True}
     if destination.format == "parquet":
         yield {"name": f"exports/{zone}/{name}", "what": "Parquet export"}
@@ -88,27 +88,28 @@ class Lineage:
         self._project = project
 
     def zones(self, table: Table) -> list[Json]:
-        columns = {
-            "bronze": _bronze_columns(table),
-            "copper": _copper_columns(table),
-            "silver": self._silver_columns(table),
-            "gold": self._gold_columns(table),
-        }
+        own = {"bronze": _bronze_columns, "copper": _copper_columns, "silver": self._silver_columns}
         return [
             {
                 "zone": zone,
                 "owner": table.copper_owner if zone == "copper" else table.lake_owner,
-                "columns": list(columns[zone]),
+                "columns": list(self._derived_columns(table, zone) if zone in table.derivations else own[zone](table)),
                 "copies": list(_copies(table, zone)),
+                "derived": self._derivation(table.derivations[zone]) if zone in table.derivations else None,
             }
-            for zone in ZONES
+            for zone in table.zones
         ]
 
-    def shown_sql(self, table: Table) -> str | None:
-        """SQL can compare any column that it reads with a literal."""
-        read = [self._project.columns.get(ref.stored) for ref in table.gold_inputs]
+    def _derivation(self, derivation: Derivation) -> Json:
+        # SQL can compare any column that it reads with a literal.
+        read = [self._project.columns.get(ref.stored) for ref in derivation.inputs]
         is_shown = all(columns and is_plain(column.classification for column in columns) for columns in read)
-        return table.gold_sql if is_shown else None
+        return {
+            "description": derivation.description,
+            "has_sql": bool(derivation.sql),
+            "sql": derivation.sql if is_shown else None,
+            "transform": derivation.transform,
+        }
 
     def _silver_columns(self, table: Table) -> Iterator[Json]:
         ref = TableRef("silver", table.name)
@@ -120,11 +121,15 @@ class Lineage:
                 "deprecated": written.deprecated,
             }
 
-    def _gold_columns(self, table: Table) -> Iterator[Json]:
-        ref = TableRef("gold", table.name)
-        deprecated = {column.name.lower(): column.deprecated for column in table.gold_columns}
+    def _derived_columns(self, table: Table, zone: Zone) -> Iterator[Json]:
+        ref, derivation = TableRef(zone, table.name), table.derivations[zone]
+        deprecated = {column.name.lower(): column.deprecated for column in derivation.columns}
         for column in self._project.columns.get(ref, ()):
-            yield self._derived(ref, column) | {"deprecated": deprecated.get(column.name.lower())}
+            name = column.name.lower()
+            yield self._derived(ref, column) | {
+                "key": name in map(str.lower, derivation.key),
+                "deprecated": deprecated.get(name),
+            }
 
     def _derived(self, ref: TableRef, column: Column) -> Json:
         form = None

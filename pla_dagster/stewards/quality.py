@@ -65,7 +65,7 @@ def read_quality(settings: Settings, table: Table, running: Table) -> Quality:
     """`running` is the version in force. The one that is written decides what is too sensitive to show."""
     status = table_status(settings, running)
     standing: Json = {
-        "status": status.verdict or "NOT RUN",
+        "status": status.verdict or ("CONSUMER" if running.consumes else "NOT RUN"),
         "run_seq": status.run_seq,
         "enforced_at": status.enforced_at,
         "enforced_version": status.contract_version,
@@ -81,7 +81,7 @@ def read_quality(settings: Settings, table: Table, running: Table) -> Quality:
     verdicts = History.of(record).verdicts[: len(status.runs)]
     stands = next((verdict for verdict in verdicts if verdict.ledger.run_seq == status.run_seq), None)
     checks = list(stands.checks if stands else ())
-    if record.written("silver"):
+    if record.written("silver") and not running.derived_silver:
         # A cast that failed leaves no record, so only a run can speak for that check.
         checks += [check for check in silver_checks(record, running) if check.name != "casts"]
     details = {

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from pla_dagster.contract.consumer_checks import orchestrated_subscriptions
 from pla_dagster.contract.scalars import parse_duration
 from pla_dagster.contract.subscriptions import Subscription, is_compatible
+from pla_dagster.contract.table import Table
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import domain_metadata, ledger
 from pla_dagster.lake.layout import Lake
 from pla_dagster.lake.record import Record
 from pla_dagster.lake.step import Step
 from pla_dagster.zones.batches import Stored
+from pla_dagster.zones.reading import Snapshot
 
 CONSUMED = "consumed"
 
@@ -56,6 +59,22 @@ def passed_run(subscription: Subscription, producer: Record) -> Consumed | None:
         contract_version=found,
         last_processed_seq=row["run_seq"],
     )
+
+
+def consumed_by(snapshot: Snapshot, table: Table) -> Consumed | None:
+    """The run that an orchestrated consumer reads through this snapshot."""
+    subscription = next(iter(orchestrated_subscriptions([table])), None)
+    return passed_run(subscription, snapshot.record(subscription.consumes.source)) if subscription else None
+
+
+def unconsumed_run(snapshot: Snapshot, table: Table) -> int | None:
+    """The producer's last PASSED run, unless this orchestrated consumer's domain shows it as processed."""
+    passed = ledger.last_pass(snapshot.record(table.consumes.source)) if table.consumes else None
+    if passed is None:
+        return None
+    last: int = passed.detail["ledger"]["run_seq"]
+    shown = (row for row in domain_metadata.read(snapshot.lake, table.domain) if row["consumer"] == table.name)
+    return None if any(row["last_processed_seq"] == last for row in shown) else last
 
 
 def stage_consumed(step: Step, runs: Sequence[Consumed]) -> None:

@@ -1,5 +1,6 @@
-"""The Gold tables that hold, or once held, something of a contract. The lake is asked, since contracts change."""
+"""The derived tables that hold, or once held, something of a contract. The lake is asked, since contracts change."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
@@ -18,21 +19,21 @@ def inputs_of(commit: Commit) -> list[TableRef]:
     return [TableRef(*name.split(".")) for name in commit.inputs]
 
 
-def dependent_golds(records: Mapping[str, Record], name: str) -> list[str]:
-    """Each after the Golds that it reads."""
-    ever = {each: {r for c in record.of("gold") for r in inputs_of(c)} for each, record in records.items()}
-    found: list[str] = []
-    while new := [
-        each
-        for each, refs in ever.items()
-        if each not in found
-        and any(ref.name in found if ref.zone == "gold" else ref.stored.name == name for ref in refs)
-    ]:
+def dependants_of(records: Mapping[str, Record], name: str) -> list[TableRef]:
+    """Each after those that it reads."""
+    ever: dict[TableRef, set[TableRef]] = defaultdict(set)
+    for each, record in records.items():
+        for commit in (commit for commit in record.commits if commit.is_derived):
+            ever[TableRef(commit.target, each)].update(ref.stored for ref in inputs_of(commit))
+    reached = {TableRef("copper", name), TableRef("silver", name)}
+    found: list[TableRef] = []
+    while new := [ref for ref, reads in ever.items() if ref not in found and not reached.isdisjoint(reads)]:
         found += new
-    last = {each: written for each in found if (written := records[each].written("gold"))}
-    graph = {each: {r.name for r in inputs_of(c) if r.zone == "gold" and r.name in last} for each, c in last.items()}
+        reached.update(new)
+    last = {ref: written for ref in found if (written := records[ref.name].written(ref.zone))}
+    graph = {ref: [read for read in inputs_of(commit) if read in last] for ref, commit in last.items()}
     try:
         return list(TopologicalSorter(graph).static_order())
     except CycleError:
-        # Two Golds swapped places, and only one has been built since.
+        # Two of them swapped places, and only one has been built since.
         return list(last)

@@ -111,7 +111,7 @@ def in_force(project: Project, names: Collection[str] | None = None) -> Project:
     coming = [
         table
         for name in (project.tables if names is None else names)
-        if (table := project.tables.get(name)) and table.source and is_coming(table)
+        if (table := project.tables.get(name)) and table.has_input and is_coming(table)
     ]
     if not coming:
         return project

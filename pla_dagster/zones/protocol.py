@@ -33,7 +33,7 @@ class Request:
     settings: Settings
     table: Table
     related: Mapping[str, Table] = field(default_factory=dict)
-    """The valid contracts whose tables this one's Gold reads, or its fields are checked against."""
+    """The valid contracts whose tables this one derives its own from, or its fields are checked against."""
     options: LoadOptions = LoadOptions()
     bigquery_client: Callable[[str], Any] | None = None
     """A module's function from a project to its client. None takes the library's default."""
@@ -113,6 +113,9 @@ def declared_checks(table: Table, zone: Zone) -> tuple[CheckSpec, ...]:
     def names(*keys: str) -> str:
         return ", ".join(f.name for f in table.fields if any(getattr(f, key) not in (None, False) for key in keys))
 
+    if derivation := table.derivations.get(zone):
+        key = ", ".join(derivation.key)
+        return (CheckSpec("primary_key", f"No two rows share the key, and it has no null: {key}."),) if key else ()
     if zone == "silver":
         stored = {field.name: field.stored_type for field in table.fields}
         changed = [c.name for c in table.silver if c.expression or (c.source and c.type != stored[c.source])]

@@ -18,7 +18,7 @@ from pla_dagster.errors import InvalidError, ViolationError
 from pla_dagster.lake import delta
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import evaluated, guarded, planned
-from pla_dagster.lake.layout import LEDGER, STORED_ZONES, Lake, open_lake
+from pla_dagster.lake.layout import DOMAIN_METADATA, LEDGER, STORED_ZONES, Lake, open_lake
 from pla_dagster.zones.deletes.trail import TRAIL
 from pla_dagster.zones.reading import Snapshot
 from pla_dagster.zones.stored_hashes import stored_hashes, with_hashed_literals
@@ -28,7 +28,12 @@ if TYPE_CHECKING:
 
 
 def _names(tables: Mapping[str, Table]) -> dict[TableRef, TableRef]:
-    names = {TableRef(zone, name): TableRef(zone, name) for zone in STORED_ZONES for name in tables}
+    names = {
+        TableRef(zone, name): TableRef(zone, name)
+        for zone in STORED_ZONES
+        for name in tables
+        if not tables[name].consumes or zone in tables[name].zones
+    }
     for table in tables.values():
         own = [TableRef(TRAIL, table.name)] if table.deletes else []
         own += [TableRef("silver", table.name + HISTORY_SUFFIX)] if table.history else []
@@ -51,6 +56,10 @@ def _open(
     if ref == LEDGER:
         if delta.find_table(lake.table(LEDGER)):
             return engine.read(lake.table(LEDGER))
+    elif ref.name == DOMAIN_METADATA:
+        if not delta.find_table(lake.domain_metadata(ref.zone)):
+            raise InvalidError(f"no consumer of the domain '{ref.zone}' has run in {lake.root}")
+        return engine.read(lake.domain_metadata(ref.zone))
     # A table outlives its contract, so the lake is asked even about a name that no contract has.
     elif ref.zone in (*STORED_ZONES, TRAIL) and ref.name.isidentifier() and snapshot.written(ref):
         return snapshot.rows(ref, engine)
@@ -59,6 +68,8 @@ def _open(
     if ref.stored in names:
         command = "pla run" if ref == LEDGER else f"pla run {ref.stored.name}"
         raise InvalidError(f"{ref} has not been built in {lake.root}; run `{command}`")
+    if ref.zone in STORED_ZONES and TableRef("silver", ref.stored.name) in names:
+        raise InvalidError(f"{ref.stored.name} is a consumer, which has only a Silver and a Gold")
     if ref.zone in STORED_ZONES and ref.stored.name in contract_names(settings):
         raise InvalidError(f"{ref} has not been built, and its contract is invalid; `pla validate` says why")
     raise InvalidError(f"unknown table {ref}{did_you_mean(str(ref), map(str, names))}")
@@ -88,7 +99,7 @@ def _run(settings: Settings, tables: Mapping[str, Table], sql: str, engine: Engi
     with engine.views() as view:
         frames = {ref: _open(settings, lake, snapshot, names, ref, engine) for ref in wanted}
         schemas = {ref: [Column(name, None) for name in frame.columns] for ref, frame in frames.items()}
-        stored = {ref: names.get(ref, ref) for ref in wanted if ref != LEDGER}
+        stored = {ref: names.get(ref, ref) for ref in wanted if ref.name not in (LEDGER.name, DOMAIN_METADATA)}
         hashes = {ref: stored_hashes(snapshot, tables, own) for ref, own in stored.items()}
         hashed = [own for ref, own in stored.items() if hashes[ref]]
         protected = with_hashed_literals(

@@ -23,12 +23,12 @@ class Snapshot:
     """Reads each contract's record once, so that all its tables are seen as of one moment."""
 
     def __init__(self, lake: Lake, tables: Mapping[str, Table]) -> None:
-        self._lake, self._tables = lake, tables
+        self.lake, self.tables = lake, tables
         self._records: dict[str, Record] = {}
 
     def record(self, name: str) -> Record:
         if name not in self._records:
-            self._records[name] = Record(self._lake, name)
+            self._records[name] = Record(self.lake, name)
         return self._records[name]
 
     def _entry(self, ref: TableRef) -> tuple[Record, str]:
@@ -43,7 +43,7 @@ class Snapshot:
     def pin(self, ref: TableRef) -> Pin | None:
         """The view of Copper's current rows changes with the deletes too."""
         written = self.written(ref)
-        deletes = self.written(TableRef(TRAIL, ref.stored.name)) if ref.zone == "copper" and ref != ref.stored else None
+        deletes = self.written(TableRef(TRAIL, ref.stored.name)) if ref.is_current_view else None
         return {**written.pin, **({"deletes": deletes.pin} if deletes else {})} if written else None
 
     def _version(self, ref: TableRef) -> int | None:
@@ -52,13 +52,13 @@ class Snapshot:
         return current.version
 
     def columns(self, ref: TableRef) -> tuple[Column, ...]:
-        return columns_of(delta.fields_of(delta.open_table(self._lake.table(ref.target), self._version(ref))))
+        return columns_of(delta.fields_of(delta.open_table(self.lake.table(ref.target), self._version(ref))))
 
     def rows(self, ref: TableRef, engine: Engine) -> "DataFrame":
-        rows = engine.read(self._lake.table(ref.target), self._version(ref))
-        if ref.zone != "copper" or ref == ref.stored:
+        rows = engine.read(self.lake.table(ref.target), self._version(ref))
+        if not ref.is_current_view:
             return rows
-        table, copper = self._tables.get(ref.stored.name), self.written(ref)
+        table, copper = self.tables.get(ref.stored.name), self.written(ref)
         deletes, stored = TableRef(TRAIL, ref.stored.name), {name.lower() for name in rows.columns}
         trail = self.written(deletes) if table and table.keys else None
         if (

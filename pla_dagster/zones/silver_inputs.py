@@ -29,6 +29,7 @@ class SilverInputs:
         """`previous` is Silver's last write if this step goes on from it, and None if it starts afresh."""
         copper, silver = step.record.written("copper"), step.record.written("silver")
         assert copper is not None
+        silver = None if silver and silver.is_derived else silver
         self.step, self.table, self.previous, self.copper = step, request.table, previous, copper
         self._settings, self._silver = request.settings, silver
         self.basis = basis_of(copper, self.table)

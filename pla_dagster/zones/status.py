@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from pla_dagster.contract.settings import Settings
-from pla_dagster.contract.table import Table, digest
+from pla_dagster.contract.table import Table, Zone, digest
 from pla_dagster.lake import health
 from pla_dagster.lake.failures import guarded
 from pla_dagster.lake.layout import STORED_ZONES, open_lake
@@ -14,7 +14,7 @@ from pla_dagster.zones import silver
 from pla_dagster.zones.batches import Batch, live_batches
 from pla_dagster.zones.cursors import shown_cursor
 from pla_dagster.zones.deletes import trail
-from pla_dagster.zones.gold import unseen_pins
+from pla_dagster.zones.derived import waiting_work
 from pla_dagster.zones.health import last_delivery, late_since
 from pla_dagster.zones.reading import Snapshot
 from pla_dagster.zones.verdicts import History, LedgerRow
@@ -48,8 +48,8 @@ def _status(settings: Settings, table: Table) -> Status:
     last = standing.ledger if (standing := history.standing) else None
     has_work = {
         "copper": bool(live_batches(history.batches)) and (bool(history.pending) or history.needs_rebuild(table)),
-        "silver": silver.is_behind(record, table),
-        "gold": unseen_pins(snapshot, table) is not None,
+        "silver": not table.derived_silver and silver.is_behind(record, table),
+        **{zone: waiting_work(snapshot, table, zone) is not None for zone in table.derivations},
     }
     notes = health.read(lake, table.name).get(table.name, ())
     delivered = last_delivery(notes, history.published.ledger.enforced_at if history.published else None)
@@ -75,7 +75,7 @@ def table_status(settings: Settings, table: Table) -> Status:
     return guarded(lambda: _status(settings, table))
 
 
-def unseen_inputs(settings: Settings, table: Table) -> str | None:
-    """A token for the state of Gold's inputs, if all exist and Gold has not been built from them."""
-    pins = guarded(lambda: unseen_pins(Snapshot(open_lake(settings.lake), {}), table))
-    return digest([pins, table.data_hash("gold")]) if pins else None
+def unseen_inputs(settings: Settings, table: Table, zone: Zone = "gold") -> str | None:
+    """A token for the state of a derived table's inputs, if all exist and it has not been built from them."""
+    work = guarded(lambda: waiting_work(Snapshot(open_lake(settings.lake), {}), table, zone))
+    return digest([work, table.data_hash(zone)]) if work else None

@@ -14,14 +14,14 @@ from pla_dagster.lake.step import open_step
 from pla_dagster.zones.bronze import run_bronze
 from pla_dagster.zones.copper import run_copper
 from pla_dagster.zones.dependants import inputs_of
+from pla_dagster.zones.derived import run_derived
 from pla_dagster.zones.destinations import deliver
 from pla_dagster.zones.erasure.removal import finish_erasure
-from pla_dagster.zones.gold import run_gold
 from pla_dagster.zones.protocol import Report, Request
 from pla_dagster.zones.reports import report
 from pla_dagster.zones.silver import run_silver
 
-_ZONES = {"bronze": run_bronze, "copper": run_copper, "silver": run_silver, "gold": run_gold}
+_ZONES = {"bronze": run_bronze, "copper": run_copper, "silver": run_silver}
 
 
 def has_purged_input(lake: Lake, name: str, record: Record, zone: str) -> bool:
@@ -40,13 +40,15 @@ def has_purged_input(lake: Lake, name: str, record: Record, zone: str) -> bool:
 
 def _run(zone: Zone, request: Request, engine: Engine) -> Report:
     table = request.table
-    if table.source is None:
+    if not table.has_input:
         return Report(TableRef(zone, table.name), "skipped", f"no source in {request.settings.env}")
     with open_step(open_lake(request.settings.lake, create=True), table.name, engine) as step:
         finish_erasure(step, request)
         inherits_purge = has_purged_input(step.lake, step.name, step.record, zone)
         try:
-            result = guarded(lambda: _ZONES[zone](step, request))
+            result = guarded(
+                lambda: run_derived(step, request, zone) if zone in table.derivations else _ZONES[zone](step, request)
+            )
         except ViolationError as error:
             step.take_back()
             return report(step, zone, "failed", str(error))

@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 from typing import cast
 
 from pla_dagster.contract.project import Project
-from pla_dagster.contract.table import ZONES, TableRef, Zone
+from pla_dagster.contract.table import TableRef, Zone
 from pla_dagster.errors import InvalidError, ViolationError
 from pla_dagster.lake import purging
 from pla_dagster.lake.engine import Engine
@@ -80,7 +80,7 @@ def protect_stopped(project: Project, stopped: Collection[TableRef], engine: Eng
 def downstream(project: Project, failed: TableRef) -> set[TableRef]:
     readers = defaultdict(list)
     for name, table in project.tables.items():
-        for ref in (TableRef(zone, name) for zone in ZONES if name == failed.name or not table.paused):
+        for ref in (TableRef(zone, name) for zone in table.zones if name == failed.name or not table.paused):
             for read in project.upstream(ref):
                 readers[read].append(ref)
     found, waiting = set[TableRef](), [failed]

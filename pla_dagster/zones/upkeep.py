@@ -7,6 +7,7 @@ from functools import partial
 
 from pla_dagster.contract.project import Project
 from pla_dagster.errors import PlaError
+from pla_dagster.lake.domain_metadata import lock_name
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import guarded
 from pla_dagster.lake.layout import LEDGER, TARGETS, Lake, open_lake
@@ -16,7 +17,7 @@ from pla_dagster.lake.step import open_step
 from pla_dagster.lake.upkeep import Kept, keep_up, keep_up_metadata, oldest_write
 from pla_dagster.zones.dbt.reach import keep_up_models, oldest_rows_in_models
 from pla_dagster.zones.deletes import trail
-from pla_dagster.zones.dependants import all_records, dependent_golds, inputs_of
+from pla_dagster.zones.dependants import all_records, dependants_of, inputs_of
 from pla_dagster.zones.erasure.removal import finish_erasure
 from pla_dagster.zones.protocol import Request
 
@@ -31,13 +32,12 @@ class Upkeep:
     """One contract's failure does not keep the others waiting."""
 
 
-def _as_of(records: Mapping[str, Record], gold: Commit, name: str) -> datetime:
-    """How old the contract's current rows are in this version of a Gold."""
+def _as_of(records: Mapping[str, Record], derived: Commit, name: str) -> datetime:
+    """How old the contract's current rows are in this version of a derived table."""
     times = [_NEVER]
-    for ref in inputs_of(gold):
-        pin = gold.inputs[str(ref)]
-        if ref.zone == "gold" and ref.name in records:
-            earlier = (c for c in records[ref.name].of("gold") if c.pin == pin)
+    for ref in inputs_of(derived):
+        pin, writes = derived.inputs[str(ref)], records[ref.name].of(ref.zone) if ref.name in records else []
+        if earlier := [commit for commit in writes if commit.pin == pin and commit.is_derived]:
             times += [_as_of(records, commit, name) for commit in earlier]
         elif ref.stored.name == name and ref.target.zone == ("silver" if ref == ref.stored else "copper"):
             times.append(datetime.fromisoformat(pin.get("deletes", pin)["at"]))
@@ -47,8 +47,8 @@ def _as_of(records: Mapping[str, Record], gold: Commit, name: str) -> datetime:
 def _mark_hard_deleted(lake: Lake, records: Mapping[str, Record], name: str, engine: Engine) -> int:
     with open_step(lake, name, engine) as step:
         silver = oldest_write(step.record, "silver")
-        golds = (oldest_write(records[each], "gold") for each in dependent_golds(records, name))
-        times = [_as_of(records, gold, name) for gold in golds if gold] + ([silver.committed_at] if silver else [])
+        derived = (oldest_write(records[ref.name], ref.zone) for ref in dependants_of(records, name))
+        times = [_as_of(records, each, name) for each in derived if each] + ([silver.committed_at] if silver else [])
         times += oldest_rows_in_models(lake, name)
         gone = f"_status = 'removed' AND _removed_at <= {trail.moment(min([datetime.now(UTC), *times]))}"
         if count := trail.move(step, gone, "hard-deleted", "_hard_deleted_at"):
@@ -69,11 +69,11 @@ def _keep_contract(project: Project, lake: Lake, name: str, retention: timedelta
     return kept
 
 
-def _keep_ledger(lake: Lake, retention: timedelta) -> list[Kept]:
-    if not lake.holds_files(lake.table(LEDGER)):
+def _keep_shared(lake: Lake, location: str, lock: str, retention: timedelta) -> list[Kept]:
+    if not lake.holds_files(location):
         return []
-    with locked(lake, LEDGER.name):
-        kept = keep_up_metadata(lake, lake.table(LEDGER), retention)
+    with locked(lake, lock):
+        kept = keep_up_metadata(lake, location, retention)
     return [kept] if kept else []
 
 
@@ -82,7 +82,10 @@ def maintain(project: Project, names: Sequence[str], retention: timedelta, engin
     chores = {name: partial(_keep_contract, project, lake, name, retention, engine) for name in names}
     readers = (name for name, consumer in project.dbt_consumers.items() if set(consumer.sources) & set(names))
     chores |= {name: partial(keep_up_models, lake, name, retention, engine) for name in readers}
-    for name, chore in {**chores, LEDGER.name: partial(_keep_ledger, lake, retention)}.items():
+    shared = {lock_name(each.domain): lake.domain_metadata(each.domain) for each in project.subscriptions}
+    for lock, location in {LEDGER.name: lake.table(LEDGER), **shared}.items():
+        chores[lock] = partial(_keep_shared, lake, location, lock, retention)
+    for name, chore in chores.items():
         try:
             result.tables += guarded(chore)
         except PlaError as error:

@@ -117,5 +117,11 @@ JUDGED = step(read=10, published=9, quarantined=1)
     ],
     ids=["load", "rerun", "pending batch", "outage", "failed cast", "silver rebuilt", "silver catches up"],
 )
-def test_the_summary_adds_up(steps, expected):
-    assert line("orders", dict(zip(("bronze", "copper", "silver", "gold"), steps, strict=False)), 0)[1:8] == expected
+def test_the_summary_adds_up(folder, steps, expected):
+    folder.declare("orders", "id int")
+    assert (
+        line(folder.load().tables["orders"], dict(zip(("bronze", "copper", "silver", "gold"), steps, strict=False)), 0)[
+            1:8
+        ]
+        == expected
+    )

@@ -4,13 +4,14 @@ import dataclasses
 
 import pytest
 
-from pla_dagster.contract.changes.columns import COLUMN_KINDS, GOLD_COLUMN_KINDS, SILVER_KINDS
+from pla_dagster.contract.changes.columns import COLUMN_KINDS, SILVER_KINDS, STATED_KINDS
+from pla_dagster.contract.changes.derived import DERIVATION_KINDS
 from pla_dagster.contract.changes.fields import FIELD_KINDS
 from pla_dagster.contract.changes.rules import RULE_KINDS
 from pla_dagster.contract.changes.tables import DELETES_KINDS, TABLE_KINDS
 from pla_dagster.contract.changes.terms import LATENESS
 from pla_dagster.contract.models import Dataset, Deletes
-from pla_dagster.contract.table import BoundRule, Column, Field, GoldColumn, SilverField, Table
+from pla_dagster.contract.table import BoundRule, Column, Derivation, Field, SilverField, StatedColumn, Table
 from tests.support.changes import (
     PATH,
     POLICY,
@@ -40,8 +41,9 @@ from tests.support.project import contract
         (Field, FIELD_KINDS),
         (SilverField, SILVER_KINDS),
         (BoundRule, RULE_KINDS),
-        (GoldColumn, GOLD_COLUMN_KINDS),
+        (StatedColumn, STATED_KINDS),
         (Column, COLUMN_KINDS),
+        (Derivation, DERIVATION_KINDS),
     ],
 )
 def test_every_attribute_has_a_decided_kind(compared, kinds):

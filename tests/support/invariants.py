@@ -121,6 +121,7 @@ def check_invariants(project):
         if (
             history.published
             and table.source
+            and not table.derived_silver
             and not {"copper", "silver"} & set(table_status(project.settings, table).behind)
         ):
             _check_every_row_is_accounted_for(project, table, history)

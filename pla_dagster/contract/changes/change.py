@@ -17,7 +17,7 @@ Judge = Callable[[Any, Any], Kind]
 Kinds = Mapping[str, Kind | Judge | None]
 """By attribute. None is for one that has code of its own, or that only follows from another."""
 _KEYS = {"fails_on_drift": "drift: fail", "overwrites": "write_mode: overwrite"}
-_PROSE = ("description", "gold_description", "reason")
+_PROSE = ("description", "reason")
 
 
 @dataclass(frozen=True)

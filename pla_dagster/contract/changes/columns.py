@@ -1,4 +1,4 @@
-"""Changes to the columns of Silver and Gold, those that follow from Copper's included."""
+"""Changes to the columns of published tables, those that follow from Copper's included."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,32 +13,31 @@ from pla_dagster.contract.changes.change import (
     reordered,
     transition,
 )
-from pla_dagster.contract.changes.queries import is_forced, same_expression
-from pla_dagster.contract.changes.shapes import HASH, UNNAMED
+from pla_dagster.contract.changes.queries import same_expression
 from pla_dagster.contract.changes.sides import Side, Sides
 from pla_dagster.contract.changes.text import code
 from pla_dagster.contract.scalars import Classification, is_below
-from pla_dagster.contract.table import Column, GoldColumn, SilverField, Table, TableRef, most_sensitive
+from pla_dagster.contract.table import Column, SilverField, StatedColumn, Table, TableRef, most_sensitive
 
 COLUMN_KINDS: Kinds = {
     "name": "breaking",
     "description": "descriptive",
     **dict.fromkeys(("type", "classification", "inputs", "reason")),
 }
-GOLD_COLUMN_KINDS: Kinds = {
+STATED_KINDS: Kinds = {
     "reason": "descriptive",
     "deprecated": "descriptive",
     **dict.fromkeys(("name", "description", "classification")),
 }
 SILVER_KINDS: Kinds = {
-    **GOLD_COLUMN_KINDS,
+    **STATED_KINDS,
     "source": "breaking",
     "expression": lambda was, now: "descriptive" if same_expression(was, now) else "breaking",
     "rounding": breaks_if_replaced,
     "trim": "breaking",
     **dict.fromkeys(("type", "reads", "primary_key")),
 }
-_Stated = Mapping[str, SilverField | GoldColumn]
+_Stated = Mapping[str, SilverField | StatedColumn]
 
 
 def _kept(was: Column, now: Column, zone: str) -> Iterator[Change]:
@@ -72,7 +71,7 @@ def _lowering(sides: Sides, zone: str, was: Column | None, now: Column, *, had_r
             yield Change("regulatory", "kept_class", text, (zone,), now.name)
 
 
-def _published(sides: Sides, ref: TableRef, were_stated: _Stated, stated: _Stated) -> Iterator[Change]:
+def published(sides: Sides, ref: TableRef, were_stated: _Stated, stated: _Stated) -> Iterator[Change]:
     before, after = sides.old.columns(ref), sides.new.columns(ref)
     for name, column in before.items():
         if name not in after:
@@ -90,7 +89,7 @@ def _published(sides: Sides, ref: TableRef, were_stated: _Stated, stated: _State
     yield from reordered(list(before), list(after), ref.zone)
 
 
-def _excused(sides: Sides, ref: TableRef, change: Change, *, is_computed: bool) -> Change:
+def excused(sides: Sides, ref: TableRef, change: Change, *, is_computed: bool) -> Change:
     """What a column's input forces on it by being hashed or dropped is part of that change of class."""
     column = (ref, (change.column or "").lower())
     is_excused = column in sides.dropped or (column in sides.hashed and (is_computed or change.key == "type"))
@@ -100,68 +99,10 @@ def _excused(sides: Sides, ref: TableRef, change: Change, *, is_computed: bool) 
 def silver_changes(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
     ref = TableRef("silver", old.name)
     before, after = ({each.name.lower(): each for each in table.silver if each.name[0] != "_"} for table in (old, new))
-    changes = list(_published(sides, ref, before, after))
+    changes = list(published(sides, ref, before, after))
     for name, column in after.items():
         if before.get(name, column) != column:
             changes += differences(before[name], column, SILVER_KINDS, "silver", column.name, ["expression"])
     for change in changes:
         was = before.get((change.column or "").lower())
-        yield _excused(sides, ref, change, is_computed=bool(was and was.expression))
-
-
-def _retyped(was: str, now: str) -> str:
-    if HASH in (was, now):
-        return "is no longer a hash, as its input is not" if was == HASH else "becomes a hash, as its input does"
-    if was.startswith(UNNAMED) or now.startswith(UNNAMED):
-        return "is computed from an input whose type changes, so its own may; a `cast` holds it"
-    return f"{transition('type', was, now)}, as its input changes"
-
-
-def _query_changes(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
-    """The same SQL can give other rows or types, when the tables that it reads have changed."""
-    ref, was, now = TableRef("gold", old.name), sides.old.shapes.of(old.name), sides.new.shapes.of(new.name)
-    is_edited, is_recomputed = old.gold_sql != new.gold_sql, False
-    kept = sides.old.columns(ref)
-    for name, column in sides.new.columns(ref).items():
-        before, after = was.column(name), now.column(name)
-        if name not in kept or not before or not after:
-            continue
-        if before.text != after.text:
-            is_recomputed = True
-            yield Change("breaking", "expression", "is computed in another way", ("gold",), column.name)
-        elif before.type != after.type and (ref, name) not in sides.protected:
-            yield Change("breaking", "type", _retyped(before.type, after.type), ("gold",), column.name)
-    if was.clauses != now.clauses:
-        text = "`sql` reads, joins, filters or groups in another way"
-        text += "" if is_edited else ", as the columns of its inputs change"
-        yield Change("regulatory" if is_forced(was, now, sides.protected) else "breaking", "sql", text, ("gold",))
-    elif is_edited and not is_recomputed:
-        yield Change("descriptive", "sql", "`sql` changed, and gives the same rows", ("gold",))
-
-
-def gold_changes(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
-    ref = TableRef("gold", old.name)
-    before, after = ({each.name.lower(): each for each in table.gold_columns} for table in (old, new))
-    changes: list[Change] = []
-    if ref in sides.old.project.columns:
-        if (old.gold_sql or new.gold_sql) and ref in sides.disturbed:
-            changes += _query_changes(sides, old, new)
-        changes += _published(sides, ref, before, after)
-    else:
-        yield Change("unknown", "invalid", "not compared, as it read a contract that was invalid", ("gold",))
-    kept = sides.old.columns(ref)
-    for name, column in sides.new.columns(ref).items() if before != after else ():
-        if name in kept:
-            was, now = (each.get(name, GoldColumn(name)) for each in (before, after))
-            changes += differences(was, now, GOLD_COLUMN_KINDS, "gold", column.name)
-    is_inherited = (old.gold_sql, old.gold_columns) == (new.gold_sql, new.gold_columns)
-    for change in changes:
-        name = (change.column or "").lower()
-        if is_inherited and change.key in ("classification", "description", "reason") and old.gold_sql:
-            # It is judged where it was made, and this column is among those that it reaches.
-            continue
-        # Whether a default Gold's column is computed is decided in Silver.
-        term = sides.old.shapes.of(old.name).column(name) if old.gold_sql else None
-        is_computed = any(each.expression for each in old.silver if each.name.lower() == name)
-        is_computed |= bool(term and term.is_computed)
-        yield _excused(sides, ref, change, is_computed=is_computed)
+        yield excused(sides, ref, change, is_computed=bool(was and was.expression))

@@ -1,12 +1,13 @@
 """What a contract's changes reach downstream, and what the next run builds again because of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pla_dagster.contract.changes.change import Change
 from pla_dagster.contract.changes.sides import Sides
 from pla_dagster.contract.lineage import ColumnRef, Lineage
+from pla_dagster.contract.source_models import Source
 from pla_dagster.contract.table import ZONES, Table, TableRef
 
 _UNFELT = ("added", "order", "invalid", "partitions", "max_shrink", "fails_on_drift", "kept_class")
@@ -52,10 +53,8 @@ class Impact:
             for ref, name in columns
             for reader in self._sides.lineage.readers(ref)
             for side in (self._sides.old, self._sides.new)
-            if reader.zone == "gold"
-            and reader.name in side.tables
-            and side.tables[reader.name].gold_sql
-            and side.shapes.of(reader.name).decides_rows(ref, name)
+            if (derivation := side.project.derivation(reader))
+            and (derivation.transform or (derivation.sql and side.shapes.of(reader).decides_rows(ref, name)))
         }
 
     def _reach(self, ref: TableRef, names: Iterable[str]) -> Reach:
@@ -80,12 +79,15 @@ class Impact:
         return [self._reach(ref, names[ref]) for ref in _in_order(names, name)]
 
     def rebuilds(self, old: Table, new: Table) -> list[Rebuild]:
-        before, after = self._sides.old.sources(old), self._sides.new.sources(new)
+        before: Mapping[str, Source | None] = self._sides.old.sources(old)
+        after: Mapping[str, Source | None] = self._sides.new.sources(new)
+        if old.consumes or new.consumes:
+            before = after = {"": None}
         shared = [env for env in after if env in before]
         environments: dict[TableRef, list[str]] = defaultdict(list)
         for env in shared:
             was, now = replace(old, source=before[env]), replace(new, source=after[env])
-            own = [TableRef(zone, new.name) for zone in ZONES if was.data_hash(zone) != now.data_hash(zone)]
+            own = [TableRef(zone, new.name) for zone in new.zones if was.data_hash(zone) != now.data_hash(zone)]
             for ref in self._built_from.tables_from(own):
                 environments[ref].append(env)
         return [

@@ -1,4 +1,4 @@
-"""The shape of each of a project's Gold queries, and how two shapes differ."""
+"""The shape of each of a project's derived tables, and how two shapes differ."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -24,18 +24,18 @@ from pla_dagster.contract.table import Column, TableRef
 class Shapes:
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._shapes: dict[str, Shape] = {}
+        self._shapes: dict[TableRef, Shape] = {}
 
-    def of(self, name: str) -> Shape:
-        if name not in self._shapes:
-            self._shapes[name] = self._shape(name)
-        return self._shapes[name]
+    def of(self, own: TableRef) -> Shape:
+        if own not in self._shapes:
+            self._shapes[own] = self._shape(own)
+        return self._shapes[own]
 
     def _types(self, ref: TableRef) -> dict[str, str]:
         if ref not in self._project.columns or ref.name not in self._project.tables:
             return {}
-        if ref.zone == "gold":
-            return {name: term.type for name, term in self.of(ref.name).selected}
+        if self._project.derivation(ref):
+            return {name: term.type for name, term in self.of(ref).selected}
         table = self._project.tables[ref.name]
         pii = [field.name.lower() for field in table.fields if field.classification == "pii"]
         hashes = pii if ref.zone == "copper" else silver_hashes(table.fields, table.silver)[0]
@@ -46,10 +46,11 @@ class Shapes:
         columns = (*self._project.columns.get(ref.stored, ()), *technical_columns(ref.target.zone))
         return visible_to_sql(columns, technical_columns_in(sql))
 
-    def _shape(self, name: str) -> Shape:
-        table = self._project.tables[name]
-        sql = table.gold_sql or f"select * from silver.`{name}`"
-        schemas = {ref: self._visible(ref, sql) for ref in table.gold_inputs or [TableRef("silver", name)]}
+    def _shape(self, own: TableRef) -> Shape:
+        derivation = self._project.derivation(own)
+        assert derivation is not None
+        sql = derivation.sql or "select * from {}.`{}`".format(*derivation.inputs[0])
+        schemas = {ref: self._visible(ref, sql) for ref in derivation.inputs}
         tables = {}
         for ref, columns in schemas.items():
             known = self._types(ref.stored)
@@ -62,13 +63,13 @@ class Shapes:
                 return taken_apart(query, tables)
         except (SqlError, RecursionError):
             pass
-        return self._whole(name, query.sql(DIALECT, comments=False), tables.values())
+        return self._whole(own, query.sql(DIALECT, comments=False), tables.values())
 
-    def _whole(self, name: str, text: str, tables: Collection[Shape]) -> Shape:
+    def _whole(self, own: TableRef, text: str, tables: Collection[Shape]) -> Shape:
         """One clause, so that any edit counts as another query."""
         types = {read: term.type for table in tables for _, term in table.selected for read in term.reads}
         selected = []
-        for column in self._project.columns.get(TableRef("gold", name), ()):
+        for column in self._project.columns.get(own, ()):
             reads = [(ref.stored, each.lower()) for ref, each in column.inputs]
             term = Term(column.name.lower(), f"{UNNAMED}{sorted({types.get(read, UNNAMED) for read in reads})}")
             selected.append((column.name.lower(), replace(term, reads=frozenset(reads))))

@@ -56,13 +56,21 @@ class Comparison:
 def _review(sides: Sides, impact: Impact, old: Table | None, new: Table | None, today: date) -> Review | None:
     table, policy = new or old, stricter_policy(old, new, sides.platforms)
     assert table
+    # Those at the ref, since a consumer that comes with the change has relied on nothing yet.
+    policy = replace(
+        policy, consumers=tuple(dict.fromkeys([*policy.consumers, *sides.old.subscribers.get(table.name, ())]))
+    )
     versions = (old.contract_version if old else None, new.contract_version if new else None)
     if old and new:
         changes = table_changes(sides, old, new)
     elif new:
         changes = new_table_changes(sides, new)
     else:
-        changes = [Change("breaking", "removed", "the table is removed", ("copper", "silver", "gold"))]
+        changes = [
+            Change(
+                "breaking", "removed", "the table is removed", tuple(zone for zone in table.zones if zone != "bronze")
+            )
+        ]
     if versions[0] != versions[1] and not changes:
         changes = [Change("descriptive", "version", transition("version", *versions))]
     rebuilds = impact.rebuilds(old, new) if old and new and (changes or old != new) else []
@@ -102,17 +110,18 @@ def _waiting_for_readers(impact: Impact, review: Review, announced: Sequence[Rev
         return review
     reached = {(each.table, column) for each in impact.reaches(review.name, causes) for column in each.columns}
     dates = [
-        (reader.starts, reader.name)
+        (reader.starts, f"{zone}.{reader.name}")
         for reader in announced
         if reader.name and reader.starts and reader.starts > (review.starts or date.min)
         for change in reader.changes
-        if change.kind == "breaking" and change.key in ("type", "removed") and "gold" in change.zones
-        if (TableRef("gold", reader.name), change.column) in reached
+        if change.kind == "breaking" and change.key in ("type", "removed")
+        for zone in change.zones
+        if reader.name != review.name and (TableRef(zone, reader.name), change.column) in reached
     ]
     if not dates:
         return review
     day, name = max(dates)
-    message = f"This changes columns of {code(f'gold.{name}')}, which announces that for {day}, so it must wait too."
+    message = f"This changes columns of {code(name)}, which announces that for {day}, so it must wait too."
     return replace(review, failures=[*review.failures, Failure(message, f"effective_date: {day}")])
 
 

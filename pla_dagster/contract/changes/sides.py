@@ -9,6 +9,7 @@ from pathlib import Path
 from pla_dagster.contract.authorities import load_authorities
 from pla_dagster.contract.authority_models import RuleDefinition
 from pla_dagster.contract.changes.queries import Shapes
+from pla_dagster.contract.consumer_checks import subscribers
 from pla_dagster.contract.document import read_document
 from pla_dagster.contract.lineage import ColumnRef, Lineage
 from pla_dagster.contract.models import Ingestion
@@ -26,6 +27,7 @@ class Side:
         self.root, self.platform, self.has_own_platform = settings.project, settings.platform, has_own_platform
         self.project = load_project(settings)
         self.tables = self.project.tables
+        self.subscribers = subscribers(self.project.subscriptions)
         self.shapes = Shapes(self.project)
         self._ingestions: dict[str, Ingestion] = {}
 
@@ -44,13 +46,13 @@ class Side:
 
     def sources(self, table: Table) -> Mapping[str, Source]:
         """By environment. A Table holds only the current one's."""
-        return self._ingestion(table).bronze.source
+        return {} if table.consumes else self._ingestion(table).bronze.source
 
     def deprecations(self, ref: TableRef) -> dict[str, date | None]:
         """As each column states it, by lower-case name."""
         table = self.tables[ref.name]
-        if ref.zone == "gold":
-            return {column.name.lower(): column.deprecated for column in table.gold_columns}
+        if derivation := self.project.derivation(ref):
+            return {column.name.lower(): column.deprecated for column in derivation.columns}
         if ref.zone == "silver":
             return {column.name.lower(): column.deprecated for column in table.silver}
         copper = self._ingestion(table).copper
@@ -92,8 +94,10 @@ class Sides:
         old, new = self.old.project.columns, self.new.project.columns
         changed = {ref for ref in old.keys() & new.keys() if old[ref] != new[ref]}
         for name in self.old.tables.keys() & self.new.tables.keys():
-            if self.old.tables[name].gold_sql != self.new.tables[name].gold_sql:
-                changed.add(TableRef("gold", name))
+            for ref in (TableRef("silver", name), TableRef("gold", name)):
+                was, now = (side.project.derivation(ref) for side in (self.old, self.new))
+                if (was and (was.sql, was.inputs)) != (now and (now.sql, now.inputs)):
+                    changed.add(ref)
         return self.lineage.tables_from(changed)
 
     def _newly(self, classification: Classification) -> set[ColumnRef]:

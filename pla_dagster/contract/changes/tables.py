@@ -15,7 +15,8 @@ from pla_dagster.contract.changes.change import (
     differences,
     transition,
 )
-from pla_dagster.contract.changes.columns import gold_changes, lowered, silver_changes
+from pla_dagster.contract.changes.columns import lowered, silver_changes
+from pla_dagster.contract.changes.derived import derived_changes, stated_lowerings
 from pla_dagster.contract.changes.fields import exposures, field_changes
 from pla_dagster.contract.changes.origins import column_origin
 from pla_dagster.contract.changes.rules import rule_changes
@@ -23,13 +24,14 @@ from pla_dagster.contract.changes.sides import Sides
 from pla_dagster.contract.changes.sources import source_changes
 from pla_dagster.contract.changes.terms import term_changes
 from pla_dagster.contract.models import Deletes, Destination
+from pla_dagster.contract.subscriptions import Consumes
 from pla_dagster.contract.table import Table, TableRef
 
 _CONTRACT_KINDS: Kinds = {
     "contract_name": "breaking",
     **dict.fromkeys(
         (
-            "domain file contract_file description gold_description source_owner lake_owner copper_owner workflow "
+            "domain file contract_file description source_owner lake_owner copper_owner workflow "
             "paused bronze_load_date bronze_partitions overwrites effective_date deprecated"
         ).split(),
         "descriptive",
@@ -51,13 +53,14 @@ TABLE_KINDS: Kinds = {
     **_SILVER_KINDS,
     **dict.fromkeys(
         (
-            "name contract_version schedule filter source destinations order_by deletes fields rules silver gold_sql "
-            "gold_columns consumers agreement change_policy approvals sign_offs"
+            "name contract_version schedule filter source destinations order_by deletes fields rules silver gold "
+            "derived_silver consumes consumers agreement change_policy approvals sign_offs"
         ).split()
     ),
     # These only follow from others.
-    **dict.fromkeys(("cursor", "gold_inputs", "as_written")),
+    **dict.fromkeys(("cursor", "as_written")),
 }
+CONSUMES_KINDS: Kinds = {"table": "breaking", "version": "descriptive", "latency_tolerance": "descriptive"}
 DELETES_KINDS: Kinds = {
     **dict.fromkeys(("detect", "column"), "breaking"),
     "values": lambda was, now: "descriptive" if set(was) == set(now) else "breaking",
@@ -125,6 +128,14 @@ def _silver_rows(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
         yield replace(change, kind="regulatory") if is_forced else change
 
 
+def _subscription(old: Consumes | None, new: Consumes | None) -> Iterator[Change]:
+    if old and new:
+        for change in differences(old, new, CONSUMES_KINDS):
+            yield replace(change, text=f"`consumes`: {change.text}", zones=("silver",) * (change.kind == "breaking"))
+    elif old or new:
+        yield Change("breaking", "consumes", transition("consumes", old and old.table, new and new.table), ("silver",))
+
+
 def _whole_table(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
     for change in differences(old, new, _COPPER_KINDS, "copper"):
         is_forced = change.key == "incremental" and sides.protects(TableRef("copper", old.name), [old.cursor])
@@ -132,6 +143,7 @@ def _whole_table(sides: Sides, old: Table, new: Table) -> Iterator[Change]:
     yield from _destinations(old, new)
     # Where there is no stand-alone file, these repeat the table's own.
     repeats = {"contract_file": "file", "copper_owner": "lake_owner"}
+    repeats |= {"source_owner": "lake_owner"} if new.consumes else {}
     for change in differences(old, new, _CONTRACT_KINDS):
         twin = repeats.get(change.key)
         if not twin or any(getattr(table, twin) != getattr(table, change.key) for table in (old, new)):
@@ -158,6 +170,9 @@ def new_table_changes(sides: Sides, new: Table) -> list[Change]:
     for other in sides.old.tables.values():
         if new.source and other.source == new.source:
             changes += (change for field in new.fields for change in exposures(other, None, field))
+    for zone, derivation in new.derivations.items():
+        if TableRef(zone, new.name) not in sides.new.project.columns:
+            changes += stated_lowerings(zone, None, derivation)
     for zone in ("silver", "gold"):
         changes += (lowered(zone, each) for each in sides.new.columns(TableRef(zone, new.name)).values() if each.reason)
     return _merged(changes)
@@ -169,9 +184,12 @@ def table_changes(sides: Sides, old: Table, new: Table) -> list[Change]:
     if old != new:
         for change in field_changes(sides, old, new):
             changes.append(replace(change, origin=column_origin(sides, old, new, change)))
-        changes += [*rule_changes(sides, old, new), *silver_changes(sides, old, new), *_silver_rows(sides, old, new)]
-    # Gold's columns can change with another contract's.
-    changes += gold_changes(sides, old, new)
+        changes += rule_changes(sides, old, new)
+        changes += () if old.derived_silver or new.derived_silver else silver_changes(sides, old, new)
+        changes += [*_silver_rows(sides, old, new), *_subscription(old.consumes, new.consumes)]
+    # Their columns can change with another contract's.
+    for zone in sorted({*old.derivations, *new.derivations}, reverse=True):
+        changes += derived_changes(sides, TableRef(zone, new.name))
     if old != new:
         changes += [*_whole_table(sides, old, new), *term_changes(sides, old, new)]
     if sides.old.written(old) != sides.new.written(new):

@@ -1,25 +1,26 @@
-"""`pla erase`: records the intent, empties the contract's tables of a subject, then the Golds that read them."""
+"""`pla erase`: records the intent, empties the contract's tables of a subject, then those derived from them."""
 
 import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import cast
 
 from pla_dagster.contract.columns import ARRIVAL
 from pla_dagster.contract.project import Project
-from pla_dagster.contract.table import ZONES, Table, TableRef
+from pla_dagster.contract.table import ZONES, Table, TableRef, Zone
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import purging
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.layout import Lake, open_lake
 from pla_dagster.lake.step import Step, open_step
 from pla_dagster.zones.dbt.reach import erase_in_models, models_of_readers
-from pla_dagster.zones.dependants import all_records, dependent_golds
+from pla_dagster.zones.dependants import all_records, dependants_of
 from pla_dagster.zones.destinations import deliver
 from pla_dagster.zones.erasure.holds import INTENT, LIFTED, Hold, Holds, holding_secret, holds_in
 from pla_dagster.zones.erasure.receipt import Line, receipt
-from pla_dagster.zones.erasure.removal import DERIVED, RAW, REMOVED, as_pointers, finish_erasure, matching_places
+from pla_dagster.zones.erasure.removal import RAW, REMOVED, as_pointers, finish_erasure, matching_places, pointing
 from pla_dagster.zones.erasure.subjects import new_hold, parse_subject, subject_of
 from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.reports import report
@@ -45,7 +46,7 @@ def _renewed(hold: Hold, held: Sequence[Hold]) -> Hold:
 def _would_erase(step: Step, holds: Holds) -> list[Line]:
     found = {target: matching_places(step, target, holds) for target in RAW if step.record.current(target)}
     counts = {target: len(places) for target, places in found.items()}
-    for target in (each for each in DERIVED if step.record.current(each)):
+    for target in (each for each in pointing(step.record) if step.record.current(each)):
         places = found["bronze"]
         counts[target] = len(places) and step.read(target).join(as_pointers(step, places), list(ARRIVAL)).count()
     return [Line(step.lake.label(step.location(target)), "would erase", count) for target, count in counts.items()]
@@ -57,34 +58,36 @@ def dry_run(project: Project, table: Table, written: Sequence[str], engine: Engi
     with open_step(lake, table.name, engine) as step:
         known = Holds.under(holding_secret(step, request, keep=False), step, request)
         lines = _would_erase(step, known.only(new_hold(step, known, values, "")))
-    lines += [Line(str(ref), "would rebuild") for refs in models_of_readers(lake, table.name).values() for ref in refs]
-    return lines + [Line(f"gold.{name}", "would rebuild") for name in dependent_golds(all_records(lake), table.name)]
+    models = (ref for refs in models_of_readers(lake, table.name).values() for ref in refs)
+    return lines + [Line(str(ref), "would rebuild") for ref in (*dependants_of(all_records(lake), table.name), *models)]
 
 
-def _why_not_rebuilt(project: Project, name: str, engine: Engine) -> str | None:
-    if name not in project.tables:
+def _why_not_rebuilt(project: Project, ref: TableRef, engine: Engine) -> str | None:
+    if ref.name not in project.tables:
         return "it has no valid contract"
     try:
-        result = run_step("gold", Request(project.settings, project.tables[name], project.tables), engine)
+        result = run_step(
+            cast(Zone, ref.zone), Request(project.settings, project.tables[ref.name], project.tables), engine
+        )
     except InvalidError as error:
         return str(error)
     return None if result.outcome in ("written", "unchanged") else result.message
 
 
-def _clear_gold(project: Project, lake: Lake, name: str, engine: Engine, since: datetime) -> str:
-    cause = _why_not_rebuilt(project, name, engine)
-    with open_step(lake, name, engine) as step:
-        lake.remove(lake.private(f"staging/{name}"))
+def _clear(project: Project, lake: Lake, ref: TableRef, engine: Engine, since: datetime) -> str:
+    cause = _why_not_rebuilt(project, ref, engine)
+    with open_step(lake, ref.name, engine) as step:
+        lake.remove(lake.private(f"staging/{ref.name}"))
         if cause:
-            logging.getLogger("pla").warning("gold.%s is dropped until its next run, because %s", name, cause)
-            lake.remove(lake.export(TableRef("gold", name)))
-            step.stage("gold", "drop")
+            logging.getLogger("pla").warning("%s is dropped until its next run, because %s", ref, cause)
+            lake.remove(lake.export(ref))
+            step.stage(ref.zone, "drop")
             step.commit()
-            lake.remove(step.location("gold"))
+            lake.remove(step.location(ref.zone))
             return "dropped"
         # It may have read the contract in the past only, so that no input told it to purge.
-        if (purged := step.record.purged("gold")) is None or purged.committed_at < since:
-            purging.stage_due(step, ["gold"])
+        if (purged := step.record.purged(ref.zone)) is None or purged.committed_at < since:
+            purging.stage_due(step, [ref.zone])
             step.commit()
         purging.finish(step)
     return "rebuilt"
@@ -104,13 +107,13 @@ def erase(project: Project, table: Table, written: Sequence[str], by: str, engin
         step.commit()
         finish_erasure(step, request)
         removals = step.record.of(REMOVED)[earlier:]
-        for zone in ZONES[:-1]:
+        for zone in (zone for zone in ZONES if not step.record.holds_derived(zone)):
             deliver(step, table, zone, report(step, zone, "unchanged", ""))
-    names = dependent_golds(all_records(lake), table.name)
-    golds = {name: _clear_gold(project, lake, name, engine, removals[-1].committed_at) for name in names}
+    refs = dependants_of(all_records(lake), table.name)
+    derived = {ref: _clear(project, lake, ref, engine, removals[-1].committed_at) for ref in refs}
     rows = sum((Counter(removal.detail["rows"]) for removal in removals), Counter[str]())
     models = list(erase_in_models(project, lake, table, values, engine))
-    return [*receipt(project, lake, table, values, rows, golds), *models]
+    return [*receipt(project, lake, table, values, rows, derived), *models]
 
 
 def _as_of(table: Table, hold: Hold) -> Table:

@@ -8,7 +8,7 @@ from pla_dagster.contract.table import Table, TableRef
 from pla_dagster.lake.layout import LEDGER, Lake
 from pla_dagster.lake.record import Record
 from pla_dagster.zones.erasure.holds import Holds
-from pla_dagster.zones.erasure.removal import DERIVED, RAW, pieces_of
+from pla_dagster.zones.erasure.removal import RAW, pieces_of, pointing
 from pla_dagster.zones.erasure.scan import Columns, Scanner
 from pla_dagster.zones.protection import hash_key
 
@@ -31,16 +31,22 @@ def _own_columns(table: Table, record: Record, target: str, field: str) -> set[s
     return {column.name for column in table.silver if column.source == field}
 
 
-def _gold_columns(project: Project, table: Table, record: Record, ref: TableRef, field: str) -> set[str]:
+def _derived_columns(project: Project, table: Table, record: Record, ref: TableRef, field: str) -> set[str]:
     """Those that carry the field on under its name. One that is computed from it, like a count, does not."""
-    if ref.zone != "gold":
+    derivation = project.derivation(ref)
+    if derivation is None:
         return _own_columns(table, record, ref.zone, field) if ref.name == table.name else set()
+    if ref not in project.columns:
+        # Python keeps a column by keeping its name.
+        return set().union(
+            *(_derived_columns(project, table, record, each.stored, field) for each in derivation.inputs)
+        )
     return {
         column.name
-        for column in project.columns.get(ref, ())
+        for column in project.columns[ref]
         for source, name in column.inputs
         if name.lower() == column.name.lower()
-        and name.lower() in map(str.lower, _gold_columns(project, table, record, source.stored, field))
+        and name.lower() in map(str.lower, _derived_columns(project, table, record, source.stored, field))
     }
 
 
@@ -50,9 +56,9 @@ def receipt(
     table: Table,
     values: Mapping[str, str],
     rows: Mapping[str, int],
-    golds: Mapping[str, str],
+    derived: Mapping[TableRef, str],
 ) -> Iterator[Line]:
-    """`rows` are those erased, by table, and `golds` say what was done to each."""
+    """`rows` are those erased, by table, and `derived` says what was done to each derived table."""
     scanner, record = Scanner(lake, table, values, hash_key(project.settings, lake, table)), Record(lake, table.name)
 
     def lines(ref: TableRef, action: str, count: int | None, columns: Columns) -> Iterator[Line]:
@@ -62,12 +68,11 @@ def receipt(
                 yield Line(lake.label(location), done, count, found.files, found.traces)
             count = None
 
-    for target in (*RAW, *DERIVED):
+    for target in (*RAW, *pointing(record)):
         columns = {field: _own_columns(table, record, target, field) for field in values}
         yield from lines(TableRef(target, table.name), "erased", rows.get(target, 0), columns)
-    for name, action in golds.items():
-        ref = TableRef("gold", name)
-        yield from lines(ref, action, None, {f: _gold_columns(project, table, record, ref, f) for f in values})
+    for ref, action in derived.items():
+        yield from lines(ref, action, None, {f: _derived_columns(project, table, record, ref, f) for f in values})
     for location in (lake.table(LEDGER), lake.commit_record(table.name)):
         found = scanner.scan(location, {})
         yield Line(lake.label(location), None, None, found.files, found.traces)

@@ -25,8 +25,13 @@ if TYPE_CHECKING:
 Pointer = tuple[int, int, int]
 REMOVED = "erasure:removed"
 RAW = ("bronze", "keys")
-DERIVED = ("quarantine", "copper", trail.TRAIL, "history", "silver")
-"""Each of their rows points at its record in Bronze."""
+
+
+def pointing(record: Record) -> list[str]:
+    """The tables each of whose rows points at its record in Bronze."""
+    return [
+        each for each in ("quarantine", "copper", trail.TRAIL, "history", "silver") if not record.holds_derived(each)
+    ]
 
 
 def is_unfinished(record: Record) -> bool:
@@ -102,7 +107,7 @@ def _remove(step: Step, holds: Holds) -> None:
     for target in (each for each in found if found[each]):
         _blank(step, target, as_pointers(step, found[target]))
         _restage(step, target, None)
-    for target in (each for each in DERIVED if counts.get("bronze") and record.current(each)):
+    for target in (each for each in pointing(record) if counts.get("bronze") and record.current(each)):
         counts[target], before = step.merge_delete(target, as_pointers(step, found["bronze"])), record.written(target)
         if target == trail.TRAIL:
             trail.stage(step)
@@ -115,7 +120,7 @@ def _remove(step: Step, holds: Holds) -> None:
         step.lake.remove(step.lake.export(TableRef(zone, step.name)))
     step.lake.remove(step.lake.private(f"staging/{step.name}"))
     step.stage(REMOVED, "note", detail={"rows": counts})
-    purging.stage_due(step, (*RAW, *DERIVED))
+    purging.stage_due(step, (*RAW, *pointing(record)))
     step.commit()
 
 

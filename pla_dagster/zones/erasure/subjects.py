@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pla_dagster.contract.columns import ARRIVAL
 from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.silver_columns import find_field
-from pla_dagster.contract.table import Table
+from pla_dagster.contract.table import Table, current_view
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake.step import Step
 from pla_dagster.wording import counted
@@ -16,6 +16,7 @@ from pla_dagster.zones.erasure.holds import INTENT, Hold, Holds
 from pla_dagster.zones.erasure.matcher import Subject, keyed_hash
 from pla_dagster.zones.erasure.removal import Pointer, as_pointers, by_piece, matching_rows, pieces_of
 from pla_dagster.zones.erasure.values import is_whole_number, normalised
+from pla_dagster.zones.reading import Snapshot
 
 Digests = tuple[str, ...]
 
@@ -74,7 +75,10 @@ def _passed_on(step: Step, holds: Holds, own: Mapping[Digests, set[Pointer]]) ->
     if step.record.current("silver") is None:
         return set()
     every = _versions(step, holds)
-    rows = step.read("silver").join(as_pointers(step, set().union(*every.values())), list(ARRIVAL), "left_semi")
+    rows = step.read("silver")
+    if step.record.holds_derived("silver"):
+        rows = Snapshot(step.lake, {step.name: holds.table}).rows(current_view(step.name), step.engine)
+    rows = rows.join(as_pointers(step, set().union(*every.values())), list(ARRIVAL), "left_semi")
     current = {tuple(row) for row in rows.select(*ARRIVAL).collect()}
     return {key for key, places in own.items() if any(place > max(places) for place in every[key] & current)}
 

@@ -11,7 +11,7 @@ function placesOf(column, kind) {
 }
 
 // An expression or a query may pass a value on as it is, or make something else of it.
-const isMade = (column) => column.computed || (column.zone.zone === "gold" && column.table.gold?.has_sql);
+const isMade = (column) => column.computed || column.zone.derived?.has_sql || column.zone.derived?.transform;
 
 // Whether `later` is `earlier` handed on from zone to zone, with no SQL between them.
 function isHandedOn(earlier, later) {

@@ -64,12 +64,15 @@ function nameCell(column) {
   ];
 }
 
-function goldNotes({ gold, files }, zone) {
+function derivedNotes({ files }, { derived, columns }) {
+  const unknown = "Its columns are not known: it reads an invalid contract, or comes from Python that has not run yet.";
   return [
-    gold.description && el("p.prose", gold.description),
-    gold.sql && el("details", el("summary", "SQL"), el("pre", gold.sql)),
-    gold.has_sql && !gold.sql && note("Its SQL is not shown, as it may quote sensitive values. See ", code(files[0])),
-    !zone.columns.length && notice("warning", "Its columns are not known, because it reads an invalid contract."),
+    derived.description && el("p.prose", derived.description),
+    derived.sql && el("details", el("summary", "SQL"), el("pre", derived.sql)),
+    derived.has_sql && !derived.sql
+      && note("Its SQL is not shown, as it may quote sensitive values. See ", code(files[0])),
+    derived.transform && note("Computed by ", code(derived.transform), ". A new column may come from any input."),
+    !columns.length && notice("warning", unknown),
   ];
 }
 
@@ -79,7 +82,7 @@ function zonePanel(table, zone) {
   const copies = zone.copies.map((copy) => [code(copy.name), copyNote(copy)]);
   return [
     note(ZONE_NOTES[name], copies.length > 0 && [" Also in ", joined(copies), "."]),
-    name === "gold" && goldNotes(table, zone),
+    zone.derived && derivedNotes(table, zone),
     zone.columns.length > 0 && grid(["Column", "Type", "Class", last], zone.columns, (column) => [
       nameCell(column),
       column.type ? code(column.type) : muted(name === "bronze" ? "as sent" : "inferred"),
@@ -98,7 +101,7 @@ function columnsSection(table, chosen) {
     show(panel, zonePanel(table, zone));
     if (isClick) history.replaceState(null, "", address({ table: table.name, zone: zone.zone }));
   }
-  choose(zoneOf(table, chosen) ?? zoneOf(table, "copper"), false);
+  choose(zoneOf(table, chosen) ?? zoneOf(table, "copper") ?? table.zones[0], false);
   return section("Columns", note("Pick a column to see where it goes, and who sees it."), el("div.tabs", tabs), panel);
 }
 

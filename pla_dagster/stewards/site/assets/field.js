@@ -34,10 +34,12 @@ function blindSpots(downstream) {
   const untraced = distinct(holders.flatMap((table) => [table, ...(readers.get(table.name) ?? [])]))
     .filter((table) => table.zones && !zoneOf(table, "gold").columns.length);
   const invalid = catalog.tables.filter((table) => !table.zones).length;
-  return holders.length > 0 && invalid > 0 && notice(
+  const golds = ["the Gold of ", several(untraced, (table) => tableLink(table.name))];
+  return holders.length > 0 && invalid + untraced.length > 0 && notice(
     "warning",
-    "It may go further: ", link({ status: "INVALID" }, counted(invalid, "invalid contract")), " cannot be traced",
-    untraced.length > 0 && [", nor can the Gold of ", several(untraced, (table) => tableLink(table.name))],
+    "It may go further: ",
+    invalid > 0 ? link({ status: "INVALID" }, counted(invalid, "invalid contract")) : golds, " cannot be traced",
+    invalid > 0 && untraced.length > 0 && [", nor can ", golds],
     ".",
   );
 }

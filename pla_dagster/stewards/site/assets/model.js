@@ -10,7 +10,7 @@ const entries = new Map(catalog.entries.map((entry) => [entry.name, entry]));
 const columns = new Map(); // by zone.table.column, in lower case
 const heirs = new Map(); // catalog entry → Copper's fields
 const checkedAgainst = new Map(); // a list's field → the fields that are checked against it
-const readers = new Map(); // table → the other tables whose Gold reads it
+const readers = new Map(); // table → the other tables that are derived from it
 const teams = new Map(); // owner or consumer → [{ table, role }]
 
 const findColumn = (id) => columns.get(id.toLowerCase());
@@ -40,11 +40,11 @@ function indexTable(table) {
   for (const zone of table.zones) {
     for (const column of zone.columns) table.classes.add(addColumn(column, table, zone).class);
   }
-  addTo(teams, table.source_owner, { table, role: "source owner" });
+  if (!table.consumes) addTo(teams, table.source_owner, { table, role: "source owner" });
   addTo(teams, table.lake_owner, { table, role: "lake owner" });
-  addTo(teams, table.producer, { table, role: "producer" });
+  if (!table.consumes) addTo(teams, table.producer, { table, role: "producer" });
   for (const consumer of table.consumers) addTo(teams, consumer, { table, role: "consumer" });
-  for (const name of table.gold.reads) if (name !== table.name) addTo(readers, name, table);
+  for (const name of table.reads) addTo(readers, name, table);
 }
 
 function linkColumn(column) {

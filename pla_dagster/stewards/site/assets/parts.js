@@ -6,6 +6,7 @@ const STATUSES = {
   PASSED: ["passed", "✓"],
   FAILED: ["failed", "✕"],
   INVALID: ["invalid", "!"],
+  CONSUMER: ["idle", "↳"],
   "NOT RUN": ["idle", "–"],
 };
 const FORMS = {

@@ -21,7 +21,7 @@ function isCarriedOn(column) {
 }
 
 function searchableFields(table) {
-  const own = (table.zones ?? []).slice(1).flatMap((zone) => zone.columns);
+  const own = (table.zones ?? []).filter((zone) => zone.zone !== "bronze").flatMap((zone) => zone.columns);
   return own.filter((column) => column.zone.zone === "copper" || !isCarriedOn(column)).map((column) => {
     const sourceNames = column.from[0]?.source_names ?? [];
     const texts = [column.description, column.reason, ...sourceNames, ...(column.catalog ?? [])];
@@ -32,7 +32,8 @@ function searchableFields(table) {
 function searchableTable(table) {
   const people = [table.source_owner, table.lake_owner, table.producer, ...(table.consumers ?? [])];
   const names = (table.zones ?? []).flatMap((zone) => zone.copies.filter((copy) => copy.what === "metastore name"));
-  const texts = [table.domain, table.description, table.gold?.description, ...people, ...names.map((c) => c.name)];
+  const described = (table.zones ?? []).map((zone) => zone.derived?.description);
+  const texts = [table.domain, table.description, ...described, ...people, ...names.map((c) => c.name)];
   return searchable(table, table.name, texts, ZONES.join(" "));
 }
 

@@ -47,22 +47,28 @@ function notices(table) {
 }
 
 function peopleCard(table) {
-  const lists = distinct(zoneOf(table, "copper").columns.flatMap((field) => field.lists.map((list) => list.table)));
-  const users = zoneOf(table, "copper").columns.flatMap((field) => checkedAgainst.get(field) ?? []);
+  const fields = zoneOf(table, "copper")?.columns ?? [];
+  const lists = distinct(fields.flatMap((field) => field.lists.map((list) => list.table)));
+  const users = fields.flatMap((field) => checkedAgainst.get(field) ?? []);
   return card("People and tables", facts([
-    ["Source owner", teamLink(table.source_owner)],
+    ["Source owner", !table.consumes && teamLink(table.source_owner)],
     ["Lake owner", teamLink(table.lake_owner)],
-    ["Producer", teamLink(table.producer)],
+    ["Producer", !table.consumes && teamLink(table.producer)],
     ["Consumers", table.consumers.length ? several(table.consumers, teamLink) : muted("none declared")],
-    ["Gold also reads", several(table.gold.reads.filter((name) => name !== table.name), tableLink)],
+    ["Reads", several(table.reads, tableLink)],
     ["Read by", several(readers.get(table.name) ?? [], (reader) => tableLink(reader.name))],
     ["Checked against", several(lists, tableLink)],
     ["A list for", several(distinct(users.map((field) => field.table.name)), tableLink)],
   ]));
 }
 
-function scheduleText({ schedule, paused }) {
-  if (!schedule) return paused ? "paused" : "on demand";
+function sourceText({ consumes, format, mode }) {
+  if (consumes) return ["the Copper of ", tableLink(consumes.table), consumes.version && `, from ${consumes.version}`];
+  return format ? `${format}, ${mode}` : muted(`none in ${catalog.env}`);
+}
+
+function scheduleText({ schedule, paused, consumes }) {
+  if (!schedule) return paused ? "paused" : consumes ? "after each run that passes" : "on demand";
   const daily = schedule.cron.match(/^(\d+) (\d+) \* \* \*$/);
   const when = daily ? `daily at ${daily[2].padStart(2, "0")}:${daily[1].padStart(2, "0")}` : code(schedule.cron);
   return [when, ` ${schedule.timezone} `, paused && tag("paused")];
@@ -72,7 +78,7 @@ function contractCard(table) {
   return card("Contract", facts([
     ["Version", table.version ?? muted("not stated")],
     ["Effective", table.effective_date],
-    ["Source", table.format ? `${table.format}, ${table.mode}` : muted(`none in ${catalog.env}`)],
+    ["Source", sourceText(table)],
     ["Schedule", scheduleText(table)],
     ...Object.entries(table.delivery).map(([key, value]) => [capitalised(spaced(key)), value]),
     ...Object.entries(POLICY).map(([key, term]) => [term, spaced(table.change_policy[key] ?? "")]),
@@ -152,7 +158,8 @@ function tablePage(route) {
     notices(table),
     el("div.cards", peopleCard(table), contractCard(table), statusCard(table)),
     columnsSection(table, route.zone),
-    rulesSection(table),
-    qualitySections(table),
+    table.consumes
+      ? note("Its rows are checked once, in ", tableLink(table.consumes.table), ".")
+      : [rulesSection(table), qualitySections(table)],
   ];
 }

@@ -1,0 +1,93 @@
+"""Calls a contract's `transform`, and classifies the columns that come back."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pla_dagster.contract.columns import transformed_column
+from pla_dagster.contract.hashes import MIXED, Hashed, Hashes
+from pla_dagster.contract.names import column_name
+from pla_dagster.contract.table import Column, TableRef, Zone
+from pla_dagster.errors import InvalidError, PlaError, ViolationError
+from pla_dagster.functions.calling import load_function
+from pla_dagster.lake import quoting
+from pla_dagster.lake.failures import evaluation_failure, guarded, is_planning_error, planning_failure
+from pla_dagster.lake.schemas import type_name
+from pla_dagster.lake.step import Step
+from pla_dagster.zones.projection import count_by
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_IN_A_WORKER = re.compile(r"PythonException|Python worker|Traceback \(most recent call last\)")
+_UNKNOWN_NAME = re.compile("No field named|attribute|UNRESOLVED|CANNOT_RESOLVE")
+
+
+def _failure(what: str, error: Exception) -> PlaError:
+    """Python may have read rows before the error, so even one of planning can quote them."""
+    if _IN_A_WORKER.search(f"{type(error).__name__} {error}"):
+        return ViolationError(f"{what} met an exception in a UDF (its message is withheld, as it may quote data)")
+    known = evaluation_failure(what, error)
+    if isinstance(known, ViolationError) or not is_planning_error(error):
+        return known
+    if _UNKNOWN_NAME.search(str(error).partition("\n")[0]):
+        return planning_failure(what, None, error)
+    return InvalidError(f"{what} was refused by the engine: {known}")
+
+
+def _engine_failure(error: Exception) -> PlaError | None:
+    is_engines = type(error).__module__.startswith(("pyspark", "py4j")) and not isinstance(
+        error, TypeError | ValueError | AttributeError
+    )
+    return _failure("a DataFrame", error) if is_engines else None
+
+
+class Transform:
+    def __init__(self, project: Path, name: str) -> None:
+        self._project, self._name = project, name
+
+    def _check_names(self, names: Sequence[str]) -> None:
+        if not names:
+            raise InvalidError(f"{self._name} returned no column to publish; names that start with '_' are dropped")
+        for index, name in enumerate(names):
+            if not name.replace("_", "a").isalnum():
+                raise InvalidError(
+                    f"{self._name}: Delta cannot store the column name '{name}'; call it {column_name(name)}"
+                )
+            if name.lower() in map(str.lower, names[:index]):
+                raise InvalidError(f"{self._name} returned two columns named '{name}'; drop or rename one")
+
+    def apply(
+        self, arguments: Sequence["DataFrame"], schemas: Mapping[TableRef, Sequence[Column]]
+    ) -> tuple["DataFrame", list[Column]]:
+        from pyspark.sql import DataFrame
+
+        rows = load_function(self._project, self._name, _engine_failure)(*arguments)
+        if not isinstance(rows, DataFrame):
+            kind = f"{type(rows).__module__.partition('.')[0]}.{type(rows).__name__}".removeprefix("builtins.")
+            raise InvalidError(f"{self._name} returned {kind}, and must return one PySpark DataFrame")
+        schema = guarded(lambda: rows.schema, partial(_failure, self._name))
+        fields = [field for field in schema.jsonValue()["fields"] if not field["name"].startswith("_")]
+        self._check_names([field["name"] for field in fields])
+        return rows, [transformed_column(field["name"], type_name(field["type"]), schemas) for field in fields]
+
+    def evaluate(self, action: Callable[[], None]) -> None:
+        guarded(action, partial(_failure, self._name))
+
+
+def kept_hashes(columns: Sequence[Column], hashes: Mapping[TableRef, Hashes]) -> Hashes:
+    """The inputs' hashes that came back under their own name."""
+    texts = {column.name.lower() for column in columns if column.type == "string"}
+    return {name: hashed for each in hashes.values() for name, hashed in each.items() if name in texts}
+
+
+def with_renamed_hashes(step: Step, zone: Zone, columns: Sequence[Column], kept: Hashes) -> Hashes:
+    """Only the written values show where else a hash has gone. SQL must not compare such a column with clear text."""
+    new = [c.name for c in columns if (c.classification, c.type) == ("pii", "string") and c.name.lower() not in kept]
+    if not new:
+        return kept
+    conditions = [f"{quoting.name(name)} RLIKE '[0-9a-f]{{64}}'" for name in new]
+    counts = count_by(step.engine.read(step.location(zone)), [], conditions)[0]
+    return {**kept, **{name.lower(): Hashed(name, MIXED) for name, count in zip(new, counts, strict=True) if count}}
