@@ -75,19 +75,17 @@ class ProjectFolder:
         mode = "incremental" if cursor else "full"
         return self.declare(name, *fields, fmt="postgres", source=source, mode=mode, bronze=bronze, **options)
 
-<<<<<<< HEAD
     def declare_stream(self, name, *fields, **options):
         """Writes a streaming contract: of the JSON Lines in data/<name>/, unless `fmt` is pubsub."""
         content = contract(name, *fields, mode="incremental", **{"fmt": "jsonl", **options})
         content["metadata"]["ingestion_type"] = "streaming"
         return self.write_contract(name, content)
-=======
+
     def consume(self, name, table, domain="finance", silver=None, gold=None, top=None, **consumes):
         """Writes an orchestrated consumer of copper.<table>."""
         zones = {"consumes": {"table": f"copper.{table}", **consumes}, "silver": silver or {}, "gold": gold or {}}
         metadata = {"table_description": f"The {name} of a test", "table_datalake_owner": f"{domain}-team"}
         return self.write_contract(name, {"metadata": metadata, **(top or {}), "ingestion": zones}, domain)
->>>>>>> 5a04be9 (Test consumers and transforms)
 
     def deliver(self, name, content, file="a.csv"):
         return self.write(f"data/{name}/{file}", content)
