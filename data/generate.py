@@ -93,6 +93,10 @@ def write_reference(folder: Path, rng: random.Random) -> None:
         for code, (_, _, rate) in CURRENCIES.items()
     ]
     write_csv(folder / "exchange_rates.csv", rates)
+    companies: list[dict[str, object]] = [
+        {"code": f"G{number}", "purchasing_email": f"buyer{290 + number}@example.com"} for number in range(1, 10)
+    ]
+    write_csv(folder / "group_companies.csv", companies)
 
 
 def write_customers(folder: Path) -> None:

@@ -36,7 +36,7 @@ pytest_plugins = [
 def copy_example(root, *, dbt=False):
     """dbt takes seconds to start, so only a test of it asks for it."""
     left_out = shutil.ignore_patterns("logs", "target", *([] if dbt else ["consumers"]))
-    for name in ("contracts", "data", *(["dbt_project"] if dbt else [])):
+    for name in ("contracts", "data", "transforms", *(["dbt_project"] if dbt else [])):
         shutil.copytree(ROOT / name, root / name, dirs_exist_ok=True, ignore=left_out)
 
 

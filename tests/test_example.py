@@ -2,7 +2,7 @@ import csv
 import subprocess
 import sys
 from collections import defaultdict
-from datetime import date
+from datetime import date, timedelta
 from decimal import ROUND_HALF_UP, Decimal
 
 import pytest
@@ -26,16 +26,32 @@ def current_sales():
     return current.values()
 
 
-def revenue_from_the_raw_files():
+def sales_in_usd():
     rates = {
         (row["currency"], row["month"][:7]): Decimal(row["usd_rate"]) for row in read(ROOT / "data/exchange_rates.csv")
     }
+    return [(row, Decimal(row["amount"]) * rates[row["currency"], row["transaction_date"][:7]]) for row in current_sales()]
+
+
+def cents(amount):
+    return amount.quantize(Decimal("0.01"), ROUND_HALF_UP)
+
+
+def revenue_from_the_raw_files():
     totals = defaultdict(Decimal)
-    for row in current_sales():
-        month = row["transaction_date"][:7]
-        key = (date.fromisoformat(f"{month}-01"), row["business_unit"], row["currency"])
-        totals[key] += Decimal(row["amount"]) * rates[row["currency"], month]
-    return sorted((*key, total.quantize(Decimal("0.01"), ROUND_HALF_UP)) for key, total in totals.items())
+    for row, usd in sales_in_usd():
+        totals[date.fromisoformat(row["transaction_date"]).replace(day=1), row["business_unit"], row["currency"]] += usd
+    return sorted((*key, cents(total)) for key, total in totals.items())
+
+
+def finance_from_the_raw_files():
+    group = {row["purchasing_email"] for row in read(ROOT / "data/group_companies.csv")}
+    totals = defaultdict(lambda: [0, 0])
+    for row, usd in sales_in_usd():
+        day = date.fromisoformat(row["transaction_date"]) + timedelta(14 * (row["recognition_policy"] == "IFRS15"))
+        quarter = ("FY2026-Q4", "FY2027-Q1", "FY2027-Q2")[(day.month - 1) // 3]
+        totals[quarter, row["business_unit"]][row["customer_email"] in group] += cents(usd)
+    return sorted((*key, outside + within, within, outside, 0) for key, (outside, within) in totals.items())
 
 
 def test_gold_matches_a_total_computed_from_the_raw_files(example):
@@ -51,6 +67,7 @@ def test_gold_matches_a_total_computed_from_the_raw_files(example):
     }
     gold = example.rows("gold.sales_transactions", "month", "business_unit", "currency", "revenue_usd")
     assert gold == revenue_from_the_raw_files()
+    assert example.rows("gold.finance_revenue") == finance_from_the_raw_files()
     assert example.rows("gold.customers", "customer_id") == [(n,) for n in range(1, 61) if n not in (20, 33)]
     assert sum(events for (events,) in example.rows("gold.shop_events", "events")) == 2 * 39
 
@@ -58,7 +75,7 @@ def test_gold_matches_a_total_computed_from_the_raw_files(example):
 def test_the_committed_input_is_what_the_generator_writes(tmp_path):
     subprocess.run([sys.executable, ROOT / "data/generate.py", tmp_path], check=True)
     written = {file.relative_to(tmp_path): file.read_bytes() for file in tmp_path.rglob("*.*")}
-    assert len(written) == 12
+    assert len(written) == 13
     assert written == {name: (ROOT / "data" / name).read_bytes() for name in written}
 
 
@@ -79,10 +96,10 @@ def test_one_catalog_entry_and_one_run_take_a_field_out_of_every_file_but_bronze
     shipped = catalog.read_text()
     catalog.write_text(shipped.replace("classification: pii", "classification: confidential"))
     run()
-    raw = {"bronze/customers", "bronze/sales_transactions"}
+    raw = {"bronze/customers", "bronze/group_companies", "bronze/sales_transactions"}
     assert holding() - raw == {
         *(f"{zone}/sales_transactions" for zone in ("copper", "quarantine", "silver")),
-        *(f"{zone}/customers" for zone in ("copper", "silver", "gold")),
+        *(f"{zone}/{name}" for zone in ("copper", "silver", "gold") for name in ("customers", "group_companies")),
         "silver/customers__history",
         "silver/sales_deals",
     }

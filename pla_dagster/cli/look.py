@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pla_dagster.cli.lag import LAG, lag_rows
 from pla_dagster.cli.options import chosen_format, chosen_settings, project_in_force, shared_options
 from pla_dagster.cli.output import print_arrow, print_report
 from pla_dagster.cli.terminal import result, say
@@ -48,7 +49,8 @@ def sql(query: str) -> None:
     """Run a read-only query over the lake.
 
     Tables are named <zone>.<name>, like silver.orders or quarantine.orders; the ledger is
-    copper._contract_metadata. A QUERY of - is read from standard input.
+    copper._contract_metadata, and consumers' progress <domain>._domain_metadata.
+    A QUERY of - is read from standard input.
     """
     from pla_dagster.lake.engine import Engine
     from pla_dagster.zones.query import run_query
@@ -95,6 +97,11 @@ def _details(status: "Status", table: "Table", last: int) -> dict[str, Any]:
     return {"cursor": status.cursor, "deletes": dict(status.deletes), "batches": batches, "runs": runs}
 
 
+def _consumers_of(name: str, lags: list[dict[str, object]]) -> list[dict[str, object]]:
+    """A consumer's own row repeats its entry, so that asking for it alone shows its lag too."""
+    return [lag for lag in lags if name == lag["consumer"] or lag["consumes"] == f"copper.{name}"]
+
+
 def _print_details(name: str, details: dict[str, Any]) -> None:
     deletes = ", ".join(f"{count:,} {status}" for status, count in sorted(details["deletes"].items()))
     if facts := [
@@ -114,7 +121,7 @@ def _print_details(name: str, details: dict[str, Any]) -> None:
 def status(names: tuple[str, ...], last: int) -> None:
     """Show each contract's last verdict, its row counts and the work that waits.
 
-    For a named contract, also its cursor, its deletes, and its last batches and runs.
+    Each consumer's lag follows. For a named contract, also its cursor, its deletes, and its last batches and runs.
     """
     from pla_dagster.zones.status import table_status
 
@@ -130,6 +137,12 @@ def status(names: tuple[str, ...], last: int) -> None:
         if not names or contract.name in names:
             say(f"{contract.file} is invalid; `pla validate` says why")
             rows.append((contract.name, "INVALID", *[None] * (len(_STATUS) + len(extra) - 2)))
-    print_report((*_STATUS, *extra), sorted(rows, key=lambda row: str(row[0])), output_format)
+    header, lags = (*_STATUS, *extra), lag_rows(project, names)
+    if output_format == "json":
+        header, rows = (*header, "consumers"), [(*row, _consumers_of(str(row[0]), lags)) for row in rows]
+    print_report(header, sorted(rows, key=lambda row: str(row[0])), output_format)
+    if lags and output_format == "table":
+        result("\nConsumers")
+        print_report(LAG, [list(lag.values()) for lag in lags], "table")
     for name in details if output_format == "table" else ():
         _print_details(name, details[name])

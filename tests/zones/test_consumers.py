@@ -96,7 +96,7 @@ def test_only_a_compatible_version_is_consumed(embedded):
     with pytest.raises(InvalidError, match=r"written for version 1\.0\.0 of copper\.sales, .* has version 2\.0\.0"):
         embedded.run("revenue")
     assert (embedded.rows("gold.revenue"), lag(embedded)) == ([(32,)], [("revenue", 2, 1)])
-    assert "warning: this is written for version 1.0.0" in embedded.problems()[0]
+    assert "which does not serve 1.0.0" in embedded.problems()[0]
 
 
 def test_a_join_that_multiplies_rows_fails_the_key_and_publishes_nothing(embedded):
