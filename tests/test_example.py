@@ -30,7 +30,9 @@ def sales_in_usd():
     rates = {
         (row["currency"], row["month"][:7]): Decimal(row["usd_rate"]) for row in read(ROOT / "data/exchange_rates.csv")
     }
-    return [(row, Decimal(row["amount"]) * rates[row["currency"], row["transaction_date"][:7]]) for row in current_sales()]
+    return [
+        (row, Decimal(row["amount"]) * rates[row["currency"], row["transaction_date"][:7]]) for row in current_sales()
+    ]
 
 
 def cents(amount):

@@ -146,7 +146,9 @@ def _load_with_lists(
     return [contracts[file] for file in sorted(contracts)]
 
 
-def _load_tables(settings: Settings, files: Sequence[str], names: Collection[str] | None, autonomous: Sequence[Subscription]) -> Project:
+def _load_tables(
+    settings: Settings, files: Sequence[str], names: Collection[str] | None, autonomous: Sequence[Subscription]
+) -> Project:
     known = {contract_name(file) for file in files}
     authorities = load_authorities(settings.project)
     contracts = _load_with_lists(

@@ -11,7 +11,9 @@ from pla_dagster.orchestration.names import asset_key
 from pla_dagster.orchestration.watching import default_status
 
 
-def _tick(project: Project, assets: Mapping[str, Sequence[dg.AssetKey]], cursor: Mapping[str, object]) -> dg.SensorResult:
+def _tick(
+    project: Project, assets: Mapping[str, Sequence[dg.AssetKey]], cursor: Mapping[str, object]
+) -> dg.SensorResult:
     # The code server loads Delta only once the sensor is on.
     from pla_dagster.lake.failures import guarded
     from pla_dagster.lake.layout import open_lake
@@ -29,7 +31,9 @@ def _tick(project: Project, assets: Mapping[str, Sequence[dg.AssetKey]], cursor:
                 "last_processed_seq": lag.last_processed_seq,
                 "last_passed_seq": lag.last_passed_seq,
             }
-            observations += [dg.AssetObservation(key, metadata=facts) for key in assets.get(lag.subscription.consumer, ())]
+            observations += [
+                dg.AssetObservation(key, metadata=facts) for key in assets.get(lag.subscription.consumer, ())
+            ]
     reason = None if observations else "No consumer's lag has changed."
     return dg.SensorResult(asset_events=[*observations], skip_reason=reason, cursor=json.dumps(shown))
 

@@ -40,7 +40,9 @@ def run_zone(
         protect_stopped(project, downstream(project, ref), engine)
         if zone in ("silver", "gold") and guarded(lambda: is_owed(project, ref)):
             result = replace(result, message=f"{result.message}\nUntil then it holds values that are now protected.")
-    if request.table is not written and (zone == ("silver" if written.consumes else "copper") or result.outcome == "failed"):
+    if request.table is not written and (
+        zone == ("silver" if written.consumes else "copper") or result.outcome == "failed"
+    ):
         notice = (
             f"version {written.contract_version or 'in the file'} takes effect on {written.effective_date}; "
             f"until then the recorded {request.table.contract_version or 'one'} runs"
