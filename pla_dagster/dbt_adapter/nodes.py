@@ -6,7 +6,7 @@ from typing import Any
 from pla_dagster.contract.dbt_consumers import name_problems
 from pla_dagster.contract.scalars import SENSITIVITY
 from pla_dagster.contract.settings import Settings
-from pla_dagster.contract.table import GoldColumn, TableRef
+from pla_dagster.contract.table import StatedColumn, TableRef
 from pla_dagster.zones.dbt.build import Model
 
 Node = Mapping[str, Any]
@@ -28,11 +28,11 @@ def stored_models(graph: Node) -> list[Node]:
     return [node for node in models if node["config"]["materialized"] != "ephemeral"]
 
 
-def _stated(node: Node) -> Iterator[GoldColumn]:
+def _stated(node: Node) -> Iterator[StatedColumn]:
     for name, column in node["columns"].items():
         meta = {**column.get("meta", {}), **column.get("config", {}).get("meta", {})}
         if meta.get("classification") is not None:
-            yield GoldColumn(name, meta["classification"], str(meta.get("reason") or "").strip() or None)
+            yield StatedColumn(name, meta["classification"], str(meta.get("reason") or "").strip() or None)
 
 
 def model_of(node: Node, sql: str) -> Model:

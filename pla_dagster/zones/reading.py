@@ -34,7 +34,7 @@ class Snapshot:
     def _entry(self, ref: TableRef) -> tuple[Record, str]:
         """The record that names the table, and its target there. A dbt model has no record of its own."""
         record = self.record(ref.stored.name)
-        owner = None if record.current(ref.target.zone) else owner_of(self._lake, ref)
+        owner = None if record.current(ref.target.zone) else owner_of(self.lake, ref)
         return (self.record(owner), str(ref)) if owner else (record, ref.target.zone)
 
     def written(self, ref: TableRef) -> Commit | None:

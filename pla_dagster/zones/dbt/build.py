@@ -11,7 +11,7 @@ from pla_dagster.contract.names import column_name, did_you_mean
 from pla_dagster.contract.portability import differences
 from pla_dagster.contract.sql import Schemas, SqlError, explained, output_columns, typed_query
 from pla_dagster.contract.stated_classes import as_stated, check_stated
-from pla_dagster.contract.table import Column, GoldColumn, TableRef, digest
+from pla_dagster.contract.table import Column, StatedColumn, TableRef, digest
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import purging
 from pla_dagster.lake.failures import evaluated
@@ -26,7 +26,7 @@ from pla_dagster.zones.dbt.session import Session, only
 class Model:
     ref: TableRef
     sql: str
-    stated: Sequence[GoldColumn] = ()
+    stated: Sequence[StatedColumn] = ()
     partitions: Sequence[str] = ()
 
     @property
