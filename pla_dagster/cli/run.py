@@ -60,6 +60,18 @@ def _materialize(project: "Project", refs: "Sequence[TableRef]", options: "LoadO
     return [line(project.tables[name], zones, seconds[name]) for name, zones in steps.items()], worst
 
 
+def _follow(project: "Project", names: Sequence[str]) -> int:
+    from pla_dagster.orchestration.materialize import follow
+
+    def observe(ref: "TableRef", outcome: "Report | Exception", _: float) -> None:
+        # The stream itself tells of failures, and of what it does about each.
+        if not isinstance(outcome, Exception) and outcome.outcome == "written":
+            say(f"{ref}  " + "\n    ".join(_progress(outcome)))
+
+    say(f"Following {', '.join(names)} until Ctrl-C or SIGTERM")
+    return follow(project, names, observe)
+
+
 def _select(project: "Project", names: Collection[str]) -> tuple[list["TableRef"], list[str]]:
     """The assets to run, and the contracts that are left out because they are paused."""
     from pla_dagster.orchestration.selection import chains
@@ -71,9 +83,15 @@ def _select(project: "Project", names: Collection[str]) -> tuple[list["TableRef"
 
 
 def run_chains(
-    project: "Project", names: Collection[str], options: "LoadOptions", *, reads_source: bool = True
+    project: "Project",
+    names: Collection[str],
+    options: "LoadOptions",
+    *,
+    reads_source: bool = True,
+    follows: bool = False,
 ) -> NoReturn:
     from pla_dagster.cli.summary import Line
+    from pla_dagster.contract.triggers import is_long_running
 
     settings = project.settings
     # One mistake in the catalog is an error of every contract.
@@ -109,6 +127,12 @@ def run_chains(
     lines += [Line(name, "paused") for name in paused]
     lines.sort(key=lambda line: line.contract)
     print_rows(Line._fields, lines, chosen_format())
+    sound = [line.contract for line in lines if line.status in ("published", "unchanged", "skipped", "blocked")]
+    streams = [name for name in sound if follows and is_long_running(project.tables[name])]
+    for name in () if names else streams:
+        say(f"{name} was drained once; `pla run {name}` keeps it flowing")
+    if named := [name for name in streams if name in names]:
+        status = max(status, _follow(project, named))
     sys.exit(max(status, InvalidError.exit_status if project.invalid else 0))
 
 
@@ -118,11 +142,15 @@ def run_chains(
 @click.option("--from", "start", metavar="CURSOR", help="Backfill: read the source again from this cursor on.")
 @click.option("--to", "end", metavar="CURSOR", help="Backfill: up to and including this cursor.")
 @click.option("--allow-shrink", is_flag=True, help="Publish a full load that is over `max_shrink` smaller.")
+@click.option("--once", is_flag=True, help="Drain a stream with `processing_time` once, and end.")
 @shared_options
-def run(names: tuple[str, ...], rebuild: bool, start: str | None, end: str | None, allow_shrink: bool) -> None:
+def run(
+    names: tuple[str, ...], rebuild: bool, start: str | None, end: str | None, allow_shrink: bool, once: bool
+) -> None:
     """Materialize the named contracts, or all of them.
 
-    The consumers and the Gold tables that read them follow. A paused contract runs only when it is named.
+    The consumers and the Gold tables that read them follow. A paused contract runs only when it is named. A named
+    stream with `processing_time` then keeps flowing until it is stopped.
     """
     from pla_dagster.contract.project import load_project
     from pla_dagster.zones.protocol import LoadOptions
@@ -132,4 +160,4 @@ def run(names: tuple[str, ...], rebuild: bool, start: str | None, end: str | Non
         raise InvalidError("--from or --to is empty; leave it out for no bound")
     if not names and (options.is_backfill or allow_shrink):
         raise InvalidError("--from, --to and --allow-shrink need the name of the contract that they are meant for")
-    run_chains(load_project(settings, names), names, options)
+    run_chains(load_project(settings, names), names, options, follows=not (once or rebuild))

@@ -64,7 +64,7 @@ def _behaviours(
         yield "row_security", (*at, "dynamic_configs", "allow_row_security"), "remove `allow_row_security`"
 
 
-def _paths(contract: Contract, source: Source, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+def _paths(contract: Contract, source: Source, at: KeyPath, env: str) -> Iterator[tuple[KeyPath, str]]:
     if path := getattr(source.dynamic_configs, "path", None):
         yield (*at, "dynamic_configs", "path"), path
     zones = contract.ingestion
@@ -73,7 +73,7 @@ def _paths(contract: Contract, source: Source, at: KeyPath) -> Iterator[tuple[Ke
         (_SILVER, zones.silver.streaming),
     ):
         if block and block.check_point_location:
-            yield (*place, "streaming", "check_point_location"), block.check_point_location
+            yield (*place, "streaming", "check_point_location"), block.check_point_location.replace("{env}", env)
 
 
 def _has_format(path: str, form: str, names: dict[str, str]) -> bool:
@@ -110,7 +110,7 @@ def _check_allowlists(contract: Contract, table: Table, env: str, allow: Allowli
     if allow.projects is not None and project and project not in allow.projects:
         yield refusal((*at, "dynamic_configs", "project_id"), f"the project '{project}'", "projects")
     names = {"{env}": env, "{domain}": table.domain, "{name}": table.name}
-    for place, path in _paths(contract, source, at):
+    for place, path in _paths(contract, source, at, env):
         if allow.paths is not None and not any(_has_format(path, form, names) for form in allow.paths):
             forms = ("".join(names.get(part, part) for part in _FORMAT_PART.findall(form)) for form in allow.paths)
             better = f"write it as {' or '.join(forms)}, with no '..'" if allow.paths else None

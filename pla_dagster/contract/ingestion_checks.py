@@ -6,6 +6,7 @@ from pla_dagster.contract.messages import check_shown_columns
 from pla_dagster.contract.models import Contract, Streaming, Workflow
 from pla_dagster.contract.names import did_you_mean
 from pla_dagster.contract.problems import Finding, KeyPath
+from pla_dagster.contract.scalars import parse_duration
 from pla_dagster.contract.source_models import GridConfig, JsonConfig, PubSubSource, Source, Spelling, TableSource
 from pla_dagster.contract.table import BRONZE_LOAD_DATE
 
@@ -49,6 +50,10 @@ def _check_streaming(contract: Contract) -> Iterator[Finding]:
             yield Finding(at, "`streaming` needs `ingestion_type: streaming`")
         elif block and block.trigger.available_now and block.trigger.processing_time:
             yield Finding((*at, "trigger"), "set either `available_now` or `processing_time`")
+        elif block and block.trigger.available_now is False and not block.trigger.processing_time:
+            yield Finding((*at, "trigger"), "`available_now: false` needs a `processing_time`, like 30s")
+        elif block and block.trigger.processing_time and not parse_duration(block.trigger.processing_time):
+            yield Finding((*at, "trigger", "processing_time"), "`processing_time` must be 1s or more")
     if destination.destination_columns_schema and is_batch:
         message = "`destination_columns_schema` needs `ingestion_type: streaming`"
         yield Finding((*BRONZE, "destination", "destination_columns_schema"), message)

@@ -13,6 +13,7 @@ from pla_dagster.contract.scalars import (
     DataType,
     DeliveryTime,
     Duration,
+    FolderByEnv,
     FunctionName,
     ListName,
     Lookback,
@@ -64,7 +65,7 @@ class Trigger(Model):
 
 class Streaming(Model):
     trigger: Trigger = Trigger()
-    check_point_location: Text | None = None
+    check_point_location: FolderByEnv | None = None
 
 
 class Destination(Model):

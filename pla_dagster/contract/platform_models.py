@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from pla_dagster.contract.models import ChangePolicy
-from pla_dagster.contract.scalars import Cron, Duration, NamePattern, PathFormat, Text, TimeZone
+from pla_dagster.contract.scalars import Cron, Duration, Folder, NamePattern, PathFormat, Text, TimeZone
 from pla_dagster.contract.secrets import checked_webhook
 from pla_dagster.contract.structure import Model
 
@@ -39,6 +39,7 @@ class Allowlists(Model):
 class Environment(Model):
     engine: Text | None = None
     lake: Text | None = None
+    checkpoint_root: Folder | None = None
     spark_config: dict[str, str] = Field(default_factory=dict)
     allow: Allowlists | None = None
 

@@ -109,6 +109,7 @@ def recorded_version(
         silver=tuple(_tighter(column, coming.silver) for column in table.silver),
         gold=_tightened(table.gold, coming.gold),
         derived_silver=table.derived_silver and _tightened(table.derived_silver, coming.derived_silver),
+        stream_blocks=coming.stream_blocks,
         as_written=text,
         **{key: getattr(coming, key) for key in _OPERATIONAL},
     )

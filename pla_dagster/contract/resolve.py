@@ -6,13 +6,13 @@ from pathlib import PurePosixPath
 from pla_dagster.contract.change_checks import resolve_cursor, resolve_deletes
 from pla_dagster.contract.derivations import resolve_derivation, resolve_derived_silver
 from pla_dagster.contract.message_fields import PUBLISH_FIELD
-from pla_dagster.contract.models import Boundary, ChangePolicy, Contract, Terms, Workflow
+from pla_dagster.contract.models import Boundary, ChangePolicy, Contract, Streaming, Terms, Workflow
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.schema import Schema
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.silver_columns import SilverResolver
 from pla_dagster.contract.subscriptions import Consumes
-from pla_dagster.contract.table import BRONZE_LOAD_DATE, Schedule, Table, TableRef
+from pla_dagster.contract.table import BRONZE_LOAD_DATE, Schedule, Table, TableRef, Zone
 
 COPPER: KeyPath = ("ingestion", "copper")
 _NO_POLICY = ChangePolicy.model_construct()
@@ -69,6 +69,7 @@ def resolve(
     deletes = resolve_deletes(zones.silver, fields, findings)
     bronze = zones.bronze.destination
     bronze_partitions = (BRONZE_LOAD_DATE,) if streaming or (bronze.unity and bronze.unity.partition_by) else ()
+    blocks: dict[Zone, Streaming | None] = {"bronze": bronze.streaming, "silver": zones.silver.streaming}
     return Table(
         name=path.stem,
         domain=path.parts[2] if len(path.parts) > 3 else "default",
@@ -119,4 +120,5 @@ def resolve(
         approvals=terms.approvals,
         sign_offs=terms.sign_offs,
         deprecated=terms.deprecated,
+        stream_blocks={zone: block for zone, block in blocks.items() if block},
     )

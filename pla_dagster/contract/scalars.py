@@ -44,6 +44,14 @@ def parse_duration(text: str) -> timedelta:
     return timedelta(seconds=int(match[1]) * _SECONDS[match[2]])
 
 
+def _check_folder(text: str, placeholder: str = "") -> None:
+    if "://" in text and not re.match(r"gs://[a-z0-9{][^/:@]*(/|$)", text):
+        raise ValueError("write a path on a disk, or gs://bucket/path")
+    if re.search(r"[{}*?$\x00-\x1f]|^~|^\w+:/(?!/)", text.replace(placeholder, "x") if placeholder else text):
+        but = f", and {placeholder} is all that is filled in" if placeholder else ""
+        raise ValueError(f"write a folder's plain path: it has no wildcard, variable or `~`{but}")
+
+
 def allowed_rows(limit: str, rows: int) -> int:
     """How many of `rows` a limit such as `5` or `1%` allows."""
     match = re.fullmatch(r"([0-9]{1,18})|([0-9]{1,3}(?:\.[0-9]+)?) ?%", limit)
@@ -168,6 +176,8 @@ FunctionName = Annotated[
 DataType = Annotated[str, AfterValidator(lambda text: canonical_type(text))]
 Version = Annotated[str, _checked(_matching(r"[0-9]+\.[0-9]+\.[0-9]+", "a version like 1.0.0"))]
 Duration = Annotated[str, _checked(parse_duration)]
+Folder = Annotated[Text, _checked(_check_folder)]
+FolderByEnv = Annotated[Text, _checked(lambda text: _check_folder(text, "{env}"))]
 Lookback = Annotated[str, _checked(_check_lookback)]
 RowLimit = Annotated[str, _checked(lambda text: allowed_rows(text, 0))]
 Cron = Annotated[Text, _checked(_check_cron)]

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, get_args
 
 from pla_dagster.contract.authority_models import Nulls, Scope
 from pla_dagster.contract.messages import address_of
-from pla_dagster.contract.models import Approval, ChangePolicy, Deletes, Destination, Filter, SignOff
+from pla_dagster.contract.models import Approval, ChangePolicy, Deletes, Destination, Filter, SignOff, Streaming
 from pla_dagster.contract.names import column_name
 from pla_dagster.contract.problems import Severity
 from pla_dagster.contract.scalars import SENSITIVITY, Classification, Normalisation, Rounding
@@ -272,6 +272,8 @@ class Table:
     approvals: tuple[Approval, ...] = ()
     sign_offs: tuple[SignOff, ...] = ()
     deprecated: date | None = None
+    stream_blocks: Mapping[Zone, Streaming] = field(default_factory=dict)
+    """Bronze's and Silver's `streaming`, where they are written."""
     as_written: str = field(default="", repr=False, compare=False)
     """All that it was resolved from, as JSON, for the lake to keep."""
 

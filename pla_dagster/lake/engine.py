@@ -4,6 +4,8 @@ import atexit
 import logging
 import os
 import re
+import signal
+import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
@@ -75,9 +77,19 @@ def _start_plain_spark(config: dict[str, str]) -> "SparkSession":
     return SparkSession.builder.config(map=dict(config)).getOrCreate()
 
 
+@contextmanager
+def _keeping_interrupt_handler() -> Iterator[None]:
+    """An engine takes Ctrl-C for itself when it starts, though a stream wants to finish its step first."""
+    before = signal.getsignal(signal.SIGINT)
+    yield
+    if before not in (None, signal.default_int_handler) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, before)
+
+
 class Engine:
-    def __init__(self, settings: Settings, start_spark: StartSpark | None = None) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, start_spark: StartSpark | None = None, *, needs_gcs: bool = False) -> None:
+        """`needs_gcs` is for a checkpoint in a bucket beside a lake on a disk."""
+        self._settings, self._needs_gcs = settings, needs_gcs
         self._start_spark = start_spark or _start_plain_spark
 
     @property
@@ -85,10 +97,19 @@ class Engine:
         return self._settings.engine != "embedded"
 
     @property
+    def has_streaming(self) -> bool:
+        return self._settings.engine != "embedded"
+
+    @property
+    def is_remote(self) -> bool:
+        return self._settings.engine.startswith("sc://")
+
+    @property
     def spark(self) -> "SparkSession":
         kind = self._settings.engine
         if kind not in _sessions:
-            _sessions[kind] = self._start(kind)
+            with _keeping_interrupt_handler():
+                _sessions[kind] = self._start(kind)
         return _sessions[kind]
 
     def _start(self, kind: str) -> "SparkSession":
@@ -96,7 +117,7 @@ class Engine:
         if kind == "spark":
             from pla_dagster.lake.spark import spark_config
 
-            config = spark_config(self._settings.spark_config, on_gcs=is_gcs(self._settings.lake))
+            config = spark_config(self._settings.spark_config, on_gcs=self._needs_gcs or is_gcs(self._settings.lake))
             session = self._start_spark(config | SESSION_CONFIG)
         else:
             session = _start_embedded() if kind == "embedded" else _connect(kind)

@@ -38,6 +38,17 @@ class Lease:
             time.sleep(self._term / _LOOKS_PER_TERM)
         self._renewer.start()
 
+    def acquire_unless_alive(self) -> bool:
+        """Waits only as long as it takes to tell a holder that renews its lease from a dead one."""
+        first = gcs.ABSENT
+        while not self._try_to_take():
+            first = first or self._watched
+            if self._watched != first:
+                return False
+            time.sleep(self._term / _LOOKS_PER_TERM)
+        self._renewer.start()
+        return True
+
     def confirm(self) -> None:
         """On return the lease is held, with half a term or more to run."""
         with self._one_request:

@@ -40,3 +40,18 @@ def locked(lake: Lake, name: str) -> Iterator[Callable[[], None]]:
         yield lock.confirm if isinstance(lock, Lease) else lambda: None
     finally:
         lock.release()
+
+
+@contextmanager
+def locked_if_free(lake: Lake, name: str) -> Iterator[bool]:
+    """For a lock that its holder keeps for as long as it lives. False if it has one."""
+    lock = _lock_at(lake.private(f"locks/{name}.lock"))
+    try:
+        is_held = lock.acquire_unless_alive() if isinstance(lock, Lease) else bool(lock.acquire(timeout=0))
+    except TimeoutError:
+        is_held = False
+    try:
+        yield is_held
+    finally:
+        if is_held:
+            lock.release()

@@ -19,6 +19,7 @@ from pla_dagster.orchestration.placeholders import invalid_contracts, invalid_sc
 from pla_dagster.orchestration.schedules import due_tables, shared_schedule
 from pla_dagster.orchestration.sensor import following_sensors
 from pla_dagster.orchestration.steps import Step, run_zone
+from pla_dagster.orchestration.stream_sensor import stream_sensor
 from pla_dagster.orchestration.upkeep import upkeep_schedule
 
 RETRY_WAITS = (10.0, 60.0)
@@ -56,6 +57,7 @@ def build_definitions(
             sensors=[
                 *alert_sensors(project),
                 *following_sensors(project),
+                stream_sensor(project, step, retry_waits),
                 *dbt_sensors(project, models),
                 *lag_sensors(project, models),
             ],

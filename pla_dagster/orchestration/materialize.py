@@ -11,19 +11,23 @@ import dagster as dg
 
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import Table, TableRef, Zone
-from pla_dagster.errors import InfrastructureError
+from pla_dagster.errors import InfrastructureError, PlaError
 from pla_dagster.orchestration.assets import zone_asset
 from pla_dagster.orchestration.dead_runs import end_dead_runs, process_tag
 from pla_dagster.orchestration.instance import open_instance
 from pla_dagster.orchestration.load_options import LOAD, load_options, run_config
+from pla_dagster.orchestration.location import RETRY_WAITS as STREAM_RETRY_WAITS
 from pla_dagster.orchestration.location import no_beta_warnings
 from pla_dagster.orchestration.names import asset_key
 from pla_dagster.orchestration.schedules import run_tags
 from pla_dagster.orchestration.steps import Step, run_zone
+from pla_dagster.orchestration.stream_job import stream_config, stream_job
 from pla_dagster.zones.protocol import LoadOptions, Report
 
 RETRY_WAITS = (1.0, 3.0)
 """Shorter than a scheduled run's: someone is waiting."""
+_QUIET: dict[str, object] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+"""The events stay in the instance; the terminal gets the observer's few lines."""
 Observer = Callable[[TableRef, Report | Exception, float], None]
 """Hears of each attempt at a step as it ends, and of its seconds."""
 
@@ -86,8 +90,7 @@ def run_assets(
         job = definitions.resolve_job_def("pla_run")
         with _noting_interrupts(interrupted):
             result = job.execute_in_process(
-                # The events stay in the instance; the terminal gets the observer's few lines.
-                run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}, **run_config(options)},
+                run_config=_QUIET | run_config(options),
                 instance=instance,
                 run_id=run_id,
                 raise_on_error=False,
@@ -111,3 +114,18 @@ def materialize(project: Project, refs: Sequence[TableRef], options: LoadOptions
             if TableRef(zone, table.name) in selected
         ]
     return run_assets(project, assets, [asset_key(ref) for ref in refs], options, run_tags(project, refs), interrupted)
+
+
+def follow(project: Project, names: Sequence[str], observe: Observer) -> int:
+    """Keeps these streams flowing until they are stopped or have failed, and gives the exit status."""
+    failures: dict[str, PlaError] = {}
+    run_id, interrupted = str(uuid.uuid4()), threading.Event()
+    job = stream_job(project, _observed(observe, interrupted), STREAM_RETRY_WAITS, failures.update)
+    with open_instance(project.settings.project) as instance, _noting_interrupts(interrupted):
+        result = job.execute_in_process(
+            _QUIET | stream_config(names), instance, raise_on_error=False, run_id=run_id, tags=process_tag(run_id)
+        )
+    _raise_if_cut_short(result)
+    if not result.success and not failures:
+        raise InfrastructureError(f"Dagster could not finish the run {run_id}; its UI says why")
+    return max((error.exit_status for error in failures.values()), default=0)

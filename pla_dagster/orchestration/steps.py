@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import Table, Zone
+from pla_dagster.contract.triggers import BLOCKS, checkpoint_location
 from pla_dagster.orchestration.bigquery import bigquery_client
+from pla_dagster.storage.locations import is_gcs
 from pla_dagster.zones.protocol import LoadOptions, Report
 
 if TYPE_CHECKING:
@@ -30,7 +32,10 @@ def engine_of(project: Project) -> "Engine":
     # The code server only describes assets, and needs neither Arrow nor Delta.
     from pla_dagster.lake.engine import Engine
 
-    return Engine(project.settings, _start_spark)
+    settings = project.settings
+    streams = [table for table in project.tables.values() if table.streaming and table.source]
+    places = (checkpoint_location(settings, table, block) for table in streams for block in BLOCKS)
+    return Engine(settings, _start_spark, needs_gcs=settings.engine == "spark" and any(map(is_gcs, places)))
 
 
 def run_zone(project: Project, table: Table, zone: Zone, options: LoadOptions) -> Report:

@@ -16,8 +16,10 @@ from pla_dagster.orchestration.dead_runs import UNFINISHED, end_dead_runs
 from pla_dagster.wording import shortened
 
 T = TypeVar("T")
+ONCE = "once:"
+"""Begins a token that is not requested a second time."""
 _FIRST_WAIT = 120
-_LONGEST_WAIT = 3600
+_LONGEST_IN_FIRST_WAITS = 30
 _BEGIN_SECONDS = 2.5
 """No look begins later in a tick. The next tick goes on from there."""
 _END_SECONDS = 40
@@ -34,11 +36,14 @@ class Attempt(NamedTuple):
     at: float
 
 
-def next_attempt(last: Attempt | None, inputs: str, now: float) -> Attempt | None:
+def next_attempt(last: Attempt | None, inputs: str, now: float, first_wait: float = _FIRST_WAIT) -> Attempt | None:
     """New inputs are tried at once, and the same ones again after a wait that doubles."""
     if last is None or last.inputs != inputs:
-        return Attempt(inputs, _FIRST_WAIT, now)
-    return Attempt(inputs, min(2 * last.wait, _LONGEST_WAIT), now) if now >= last.at + last.wait else None
+        return Attempt(inputs, first_wait, now)
+    if inputs.startswith(ONCE):
+        return None
+    longest = _LONGEST_IN_FIRST_WAITS * first_wait
+    return Attempt(inputs, min(2 * last.wait, longest), now) if now >= last.at + last.wait else None
 
 
 def default_status(project: Project) -> dg.DefaultSensorStatus:
@@ -116,18 +121,21 @@ def watch(
     work: Callable[[str], str | None],
     mark: Callable[[str], object] = lambda _: None,
     threads: int = 1,
+    *,
+    held: Collection[str] = (),
+    first_wait: float = _FIRST_WAIT,
 ) -> Watched:
     """One tick over some names, each with the assets whose run in progress holds it back.
 
     `work` gives a token for what waits, or None. The same token is requested again ever more slowly.
     `mark` is cheap, is JSON, and differs whenever `work` may. While it stays the same, `work` is not asked again;
-    None always asks.
+    None always asks. `held` are the names that some other kind of run holds back.
     """
     started, cursor, names = time.monotonic(), json.loads(context.cursor or "{}"), list(assets)
     attempts = {name: Attempt(*entry) for name, entry in cursor.get("attempts", {}).items() if name in assets}
     settled = {name: entry for name, entry in cursor.get("settled", {}).items() if name in assets}
     start, busy = cursor.get("start", 0), keys_in_progress(context.instance)
-    free = [name for name in names[start:] + names[:start] if busy.isdisjoint(assets[name])]
+    free = [name for name in names[start:] + names[:start] if name not in held and busy.isdisjoint(assets[name])]
 
     def look(name: str) -> tuple[str | None, str | None]:
         # Before the work is asked for, so that a commit between the two is seen by the next tick.
@@ -145,7 +153,7 @@ def watch(
         if token is None:
             attempts.pop(name, None)
             settled |= {name: seen} if seen else {}
-        elif attempt := next_attempt(attempts.get(name), token, time.time()):
+        elif attempt := next_attempt(attempts.get(name), token, time.time(), first_wait):
             attempts[name] = attempt
             due.append(name)
     if len(answers) < len(free):

@@ -12,6 +12,7 @@ from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import guarded
 from pla_dagster.zones.health import noting_outcomes
 from pla_dagster.zones.in_force import request_for
+from pla_dagster.zones.micro_batches import available_now
 from pla_dagster.zones.protocol import LoadOptions, Report
 from pla_dagster.zones.steps import run_step
 from pla_dagster.zones.stopped import downstream, is_owed, protect_stopped
@@ -29,7 +30,7 @@ def run_zone(
     ref, written = TableRef(zone, name), project.tables[name]
     request = replace(request_for(project, name), options=options, bigquery_client=bigquery_client)
     try:
-        result = run_step(zone, request, engine)
+        result = available_now(request, zone, engine, lambda: run_step(zone, request, engine))
     except PlaError as error:
         # The same outage would stop those steps too, unless it is the source's.
         if zone == "bronze" or not isinstance(error, InfrastructureError):

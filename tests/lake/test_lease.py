@@ -91,6 +91,15 @@ def test_it_is_renewed_while_its_holder_lives_and_expires_after_a_kill(location,
     successor.release()
 
 
+def test_a_lock_that_is_kept_for_life_is_not_waited_for_and_passes_on_after_a_kill(bucket, brief, holder):
+    with locks.locked_if_free(Lake(bucket.url), "t") as is_held:
+        assert not is_held
+    holder.kill()
+    holder.wait()
+    with locks.locked_if_free(Lake(bucket.url), "t") as is_held:
+        assert is_held
+
+
 def test_a_holder_that_was_suspended_learns_of_its_loss_and_leaves_the_lease_alone(location, brief, holder):
     holder.send_signal(signal.SIGSTOP)
     successor = Lease(location)

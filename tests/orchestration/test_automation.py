@@ -62,7 +62,7 @@ def test_automation_starts_on_outside_dev(folder, env, status):
     declare(folder, "orders", **DAILY)
     folder.env = env
     definitions = load(folder)
-    assert [each.default_status.value for each in (*definitions.schedules, *definitions.sensors)] == [status] * 3
+    assert [each.default_status.value for each in (*definitions.schedules, *definitions.sensors)] == [status] * 4
 
 
 class Ticks:

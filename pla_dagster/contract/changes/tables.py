@@ -54,7 +54,7 @@ TABLE_KINDS: Kinds = {
     **dict.fromkeys(
         (
             "name contract_version schedule filter source destinations order_by deletes fields rules silver gold "
-            "derived_silver consumes consumers agreement change_policy approvals sign_offs"
+            "derived_silver consumes consumers agreement change_policy approvals sign_offs stream_blocks"
         ).split()
     ),
     # These only follow from others.
@@ -98,6 +98,8 @@ def _destinations(old: Table, new: Table) -> Iterator[Change]:
     for key in was_set:
         if was_set[key] != now_set[key]:
             yield Change("descriptive", "destination", f"`bronze.destination.{key}` changed")
+    if old.stream_blocks.get("silver") != new.stream_blocks.get("silver"):
+        yield Change("descriptive", "destination", "`silver.streaming` changed")
 
 
 def _deletes(old: Deletes | None, new: Deletes | None) -> Iterator[Change]:

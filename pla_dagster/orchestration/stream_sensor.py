@@ -1,0 +1,123 @@
+"""The sensor that starts a stream's run when messages or files wait, or when an earlier run left work in the lake."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import dagster as dg
+
+from pla_dagster.contract.project import Project
+from pla_dagster.contract.source_models import FileSource
+from pla_dagster.contract.table import Table, TableRef, digest
+from pla_dagster.contract.triggers import is_long_running
+from pla_dagster.orchestration.dead_runs import UNFINISHED, end_dead_runs
+from pla_dagster.orchestration.names import asset_key, workflow_tag
+from pla_dagster.orchestration.schedules import run_requests
+from pla_dagster.orchestration.selection import chains
+from pla_dagster.orchestration.steps import Step
+from pla_dagster.orchestration.stream_job import JOB, followed_by, stream_config, stream_job
+from pla_dagster.orchestration.watching import ONCE, default_status, record_marks, watch
+
+_DRAIN_JOB = "drain_streams"
+_DRAIN_DESCRIPTION = "Takes what waits for streams through to Gold, and ends."
+_EDITION = "pla/contract"
+_SOURCE_SECONDS = 2.0
+_THREADS = 16
+_FIRST_WAIT = 30
+_OWN_ZONES = ("bronze", "copper", "silver")
+
+
+def _edition(table: Table) -> str:
+    return digest([table.as_written, *map(table.data_hash, table.zones)])
+
+
+def _free_slots(instance: dg.DagsterInstance, taken: int) -> float:
+    """Runs that never end may have half of the queue's slots, or they would shut out every other contract."""
+    queue = instance.get_concurrency_config().run_queue_config
+    return float("inf") if queue is None or queue.max_concurrent_runs < 0 else queue.max_concurrent_runs // 2 - taken
+
+
+@dataclass
+class _Streams:
+    project: Project
+    tables: Mapping[str, Table]
+    lakes: dict[str, tuple[list[str], bool, int]] = field(default_factory=dict)
+    """By the mark of its commit record: whether a stream has work in the lake, and its last batch that passed."""
+
+    def _end_outdated(self, instance: dg.DagsterInstance, runs: Sequence[dg.DagsterRun]) -> None:
+        """A run on an earlier deployment's files cannot see that its contract has changed."""
+        for run in runs:
+            if _EDITION in run.tags and run.status == dg.DagsterRunStatus.STARTED:
+                table = self.tables.get(followed_by(run)[0])
+                if table is None or _edition(table) != run.tags[_EDITION]:
+                    instance.report_run_canceling(run, "Its contract has changed. The stream ends after this step.")
+
+    def _requests(
+        self, context: dg.SensorEvaluationContext, due: Sequence[str], lasting: int
+    ) -> Iterator[dg.RunRequest]:
+        drained, free = [], _free_slots(context.instance, lasting)
+        for name in due:
+            table = self.tables[name]
+            if is_long_running(table) and free > 0:
+                free -= 1
+                tags = workflow_tag(table) | {_EDITION: _edition(table)}
+                yield dg.RunRequest(job_name=JOB, run_config=stream_config([name]), tags=tags)
+                continue
+            if is_long_running(table):
+                context.log.warning(f"{name} is drained once: streams have half of `max_concurrent_runs`. Raise it.")
+            drained.append(name)
+        for request in run_requests(self.project, chains(self.project, drained), keyed=False):
+            yield dg.RunRequest(job_name=_DRAIN_JOB, asset_selection=request.asset_selection, tags=request.tags)
+
+    def tick(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        # The code server loads Delta only once the sensor is on.
+        from pla_dagster.sources.files.listing import list_files
+        from pla_dagster.zones.arrivals import POLL, waiting
+        from pla_dagster.zones.in_force import is_coming, request_for
+        from pla_dagster.zones.status import table_status
+
+        settings, marks = self.project.settings, record_marks(self.project)
+
+        def mark(name: str) -> object:
+            table = self.tables[name]
+            if is_coming(table) or not isinstance(table.source, FileSource):
+                return None
+            files = list_files(settings.project, table.source.dynamic_configs.path)
+            return [_edition(table), marks([name]), [(file.name, file.stamp) for file in files]]
+
+        def work(name: str) -> str | None:
+            table, marked = request_for(self.project, name).table, marks([name])
+            if is_coming(self.tables[name]) or name not in self.lakes or self.lakes[name][0] != marked:
+                status = table_status(settings, table)
+                self.lakes[name] = (marked, bool(status.behind), status.published_through)
+            _, is_behind, position = self.lakes[name]
+            # The lake first: its work needs no source, which may be out of reach.
+            found = "in the lake" if is_behind else waiting(settings, table, _SOURCE_SECONDS)
+            if found and found.startswith(POLL):
+                return f"{ONCE}{found}:{position}"
+            # Only a batch that passes makes this new, so that a failing stream is tried ever more slowly.
+            return found and digest([_edition(table), position, isinstance(table.source, FileSource) and found])
+
+        end_dead_runs(context.instance)
+        lasting = [run for run in context.instance.get_runs(UNFINISHED) if run.job_name == JOB]
+        self._end_outdated(context.instance, lasting)
+        assets = {name: [asset_key(TableRef(zone, name)) for zone in _OWN_ZONES] for name in self.tables}
+        held = {name for run in lasting for name in followed_by(run)}
+        watched = watch(context, assets, work, mark, _THREADS, held=held, first_wait=_FIRST_WAIT)
+        return watched.result(self._requests(context, watched.due, len(lasting)), "Nothing waits for a stream's run.")
+
+
+def stream_sensor(project: Project, step: Step, retry_waits: Sequence[float]) -> dg.SensorDefinition:
+    tables = {name: t for name, t in project.tables.items() if t.streaming and t.source and not t.paused}
+    streams, keys = _Streams(project, tables), [asset_key(ref) for ref in chains(project, tables)]
+    drain = dg.define_asset_job(_DRAIN_JOB, dg.AssetSelection.assets(*keys), description=_DRAIN_DESCRIPTION)
+
+    @dg.sensor(
+        jobs=[drain, stream_job(project, step, retry_waits)] if tables else None,
+        minimum_interval_seconds=30,
+        description="Starts a stream's run when messages or files wait.",
+        default_status=default_status(project),
+    )
+    def streams_follow_arrivals(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        return streams.tick(context)
+
+    return streams_follow_arrivals

@@ -1,0 +1,162 @@
+import threading
+import time
+
+import dagster as dg
+import pytest
+
+from pla_dagster.errors import InfrastructureError
+from pla_dagster.lake.engine import Engine
+from pla_dagster.orchestration import watching
+from pla_dagster.orchestration.stream_job import stream_config
+from tests.orchestration.helpers import QUIET, declare, key, load, names
+from tests.support.streams import declare_stream, every, ids_in, send
+
+STARTED = dg.DagsterRunStatus.STARTED
+
+
+class Ticks:
+    def __init__(self, folder, instance):
+        self.definitions, self.instance, self.cursor, self.requests = load(folder), instance, None, []
+
+    def __call__(self):
+        """The streams that a run is requested for. One that lasts has a `+`."""
+        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.definitions)
+        tick = self.definitions.resolve_sensor_def("streams_follow_arrivals").evaluate_tick(context)
+        self.cursor, self.requests = tick.cursor, tick.run_requests
+        drained = [each.path[1] for r in self.requests for each in r.asset_selection or () if each.path[0] == "bronze"]
+        lasting = [r.run_config["ops"]["follow"]["config"]["contracts"] for r in self.requests if r.run_config]
+        return sorted([*drained, *(f"{name}+" for (name,) in lasting)])
+
+    def launch(self):
+        (request,) = self.requests
+        job = self.definitions.resolve_job_def(request.job_name)
+        return job.execute_in_process(QUIET, self.instance, asset_selection=request.asset_selection).success
+
+
+@pytest.fixture
+def sources(monkeypatch):
+    """Stands in for the look at a source: a token or an error, by contract."""
+    answers = {}
+
+    def waiting(_settings, table, _seconds):
+        if isinstance(answer := answers.get(table.name), Exception):
+            raise answer
+        return answer
+
+    monkeypatch.setattr("pla_dagster.zones.arrivals.waiting", waiting)
+    return answers
+
+
+def test_files_start_a_run_and_so_does_work_that_a_killed_run_left_in_the_lake(embedded, instance):
+    declare_stream(embedded, "events")
+    declare_stream(embedded, "paused", workflow={"paused": True})
+    declare(embedded, "board", "silver.events")
+    embedded.deliver("board", "id\n7\n")
+    embedded.passes("board", through="silver")
+    tick = Ticks(embedded, instance)
+    assert tick() == []
+    send(embedded, "events", 1)
+    send(embedded, "paused", 1)
+    assert (tick(), embedded.record("events").exists) == (["events"], False)
+    assert "gold.board" in names(tick.requests[0].asset_selection)
+    assert tick.launch()
+    assert (ids_in(embedded, "gold.board"), tick()) == ([1, 7], [])
+    send(embedded, "events", 2)
+    embedded.step("events", "bronze")
+    assert tick() == ["events"]
+
+
+def test_no_second_run_while_one_is_going_and_another_after_it_has_failed(folder, instance, sources, monkeypatch):
+    declare_stream(folder, "events")
+    sources["events"], tick, start = "lines", Ticks(folder, instance), time.time()
+    run = instance.add_run(dg.DagsterRun("job", asset_selection={key("copper.events")}, status=STARTED))
+    assert tick() == []
+    instance.report_run_failed(run)
+    requested = []
+    for second in range(0, 240, 30):
+        monkeypatch.setattr(time, "time", lambda second=second: int(start) + second)
+        requested += [second] * len(tick())
+    assert requested == [0, 30, 90, 210]
+
+
+def test_a_subscription_that_may_not_be_looked_into_gets_one_run_for_each_poll(folder, instance, sources, monkeypatch):
+    declare_stream(folder, "events")
+    sources["events"], tick, later = "poll:1", Ticks(folder, instance), time.time() + 200
+    assert tick() == ["events"]
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert tick() == []
+    sources["events"] = "poll:2"
+    assert tick() == ["events"]
+
+
+def test_a_source_that_fails_holds_up_no_other(folder, instance, sources):
+    for name, answer in {"a": InfrastructureError("no answer"), "b": KeyError("x"), "c": "lines"}.items():
+        declare_stream(folder, name)
+        sources[name] = answer
+    assert Ticks(folder, instance)() == ["c"]
+
+
+def test_a_look_that_hangs_is_given_up(monkeypatch):
+    monkeypatch.setattr(watching, "_END_SECONDS", 1)
+    released = threading.Event()
+    answers = watching.survey(["hangs", "b"], lambda name: name == "b" or released.wait(), time.monotonic(), 2)
+    released.set()
+    assert (type(answers["hangs"]), answers["b"]) == (InfrastructureError, True)
+
+
+def test_a_tick_that_runs_out_of_time_is_continued_by_the_next(folder, instance, sources, monkeypatch):
+    monkeypatch.setattr(watching, "_BEGIN_SECONDS", -1)
+    monkeypatch.setattr(watching, "_LEAST_LOOKS", 2)
+    for name in "abcde":
+        declare_stream(folder, name)
+        sources[name] = "lines"
+    tick = Ticks(folder, instance)
+    assert [tick(), tick(), tick()] == [["a", "b"], ["c", "d"], ["e"]]
+
+
+def test_lasting_runs_leave_half_of_the_queue_to_others(folder, sources, tmp_path):
+    for name in "abc":
+        declare_stream(folder, name, silver=every("5s"))
+        sources[name] = "lines"
+    settings = {"concurrency": {"runs": {"max_concurrent_runs": 4}}, "telemetry": {"enabled": False}}
+    with dg.DagsterInstance.local_temp(str(tmp_path), overrides=settings) as instance:
+        instance.add_run(dg.DagsterRun("follow_streams", run_config=stream_config(["a"]), status=STARTED))
+        assert Ticks(folder, instance)() == ["b+", "c"]
+
+
+@pytest.mark.parametrize("change", [{"workflow": {"paused": True}}, {"tolerance": "5"}, {}])
+def test_a_lasting_run_of_an_earlier_deployment_is_ended(folder, instance, sources, change):
+    declare_stream(folder, "events", bronze=every("5s"))
+    sources["events"], tick = "lines", Ticks(folder, instance)
+    assert tick() == ["events+"]
+    (request,) = tick.requests
+    run = dg.DagsterRun(request.job_name, run_config=request.run_config, tags=request.tags, status=STARTED)
+    instance.add_run(run)
+    declare_stream(folder, "events", bronze=every("5s"), **change)
+    assert Ticks(folder, instance)() == []
+    assert instance.get_run_by_id(run.run_id).status.value == ("CANCELING" if change else "STARTED")
+
+
+def test_no_sensor_starts_an_engine_and_an_idle_tick_opens_no_record(embedded, instance, monkeypatch):
+    declare(embedded, "rates")
+    declare_stream(embedded, "events", gold={"sql": "select id from silver.events join silver.rates using (id)"})
+    embedded.deliver("rates", "id\n1\n")
+    send(embedded, "events", 1)
+    embedded.run_all()
+    definitions, used, cursors = load(embedded), [], {}
+    monkeypatch.setattr(Engine, "spark", property(lambda _: used.append("engine")))
+
+    def tick(sensor):
+        context = dg.build_sensor_context(instance, cursors.get(sensor.name), definitions=definitions)
+        result = sensor.evaluate_tick(context)
+        cursors[sensor.name] = result.cursor
+        return len(result.run_requests)
+
+    assert [tick(sensor) for sensor in definitions.sensors] == [0] * len(definitions.sensors)
+    streams, golds = map(definitions.resolve_sensor_def, ("streams_follow_arrivals", "gold_follows_inputs"))
+    with monkeypatch.context() as patch:
+        patch.setattr("pla_dagster.lake.record.Record.__init__", lambda *_: used.append("record"))
+        assert (tick(streams), tick(golds)) == (0, 0)
+    send(embedded, "events", 2)
+    assert (tick(streams), used) == (1, [])
+    monkeypatch.undo()
