@@ -37,13 +37,13 @@ def runs(url):
     return graphql(url, RUNS)["runsOrError"]["results"][::-1]
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=180, every=0.5):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError):
             if found := condition():
                 return found
-        time.sleep(0.5)
+        time.sleep(every)
     pytest.fail(f"still waiting after {seconds} s")
 
 
