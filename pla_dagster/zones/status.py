@@ -53,6 +53,8 @@ def _status(settings: Settings, table: Table) -> Status:
     }
     notes = health.read(lake, table.name).get(table.name, ())
     delivered = last_delivery(notes, history.published.ledger.enforced_at if history.published else None)
+    # One that has never passed is late for the deadlines since its first load.
+    delivered = delivered or (history.batches[0].loaded_at if history.batches else None)
     return Status(
         name=table.name,
         verdict=last.status if last else None,

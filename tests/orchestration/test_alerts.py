@@ -74,6 +74,12 @@ def tick(folder, slack, instance, monkeypatch):
     return tick
 
 
+class NineDaysOn:
+    @staticmethod
+    def now(zone):
+        return datetime.now(zone) + timedelta(days=9)
+
+
 def only(got, channel):
     assert list(got) == [channel]
     (line,) = got[channel]
@@ -112,7 +118,7 @@ def test_a_late_table_and_a_stalled_consumer_are_told_once(folder, tick, monkeyp
     assert tick(days=9) == {}
 
     assert status.table_status(project.settings, project.tables["t"]).late_since is None
-    monkeypatch.setattr(status, "datetime", type("", (), {"now": lambda zone: datetime.now(zone) + timedelta(days=9)}))
+    monkeypatch.setattr(status, "datetime", NineDaysOn)
     assert status.table_status(project.settings, project.tables["t"]).late_since == second.at + timedelta(hours=26)
 
     sales = Subscription("sales", "dbt", "sales", "<!channel> &\nco", "x.yml", Consumes(table="copper.t"))
@@ -125,6 +131,15 @@ def test_a_late_table_and_a_stalled_consumer_are_told_once(folder, tick, monkeyp
     domain_metadata.put(lake, "sales", "sales", [{"consumer": "sales", "source_table": "t", "last_processed_seq": 1}])
     assert tick(project, hours=3) == {}
     assert not list(folder.lake.glob("_pla/alerts/*"))
+
+
+def test_a_table_that_has_never_passed_is_late_in_its_status(folder, monkeypatch):
+    declare_terms(folder, "t", "hourly", None, None)
+    folder.deliver("t", "id,email\n1,a@example.com\n")
+    folder.passes("t", "bronze")
+    monkeypatch.setattr(status, "datetime", NineDaysOn)
+    found = status.table_status(folder.settings, folder.load().tables["t"])
+    assert found.late_since == found.batches[0].loaded_at + timedelta(minutes=90)
 
 
 def test_a_new_contract_is_late_only_for_a_deadline_after_it_came(folder, tick):
