@@ -20,6 +20,7 @@ from pla_dagster.zones.erasure.removal import finish_erasure
 from pla_dagster.zones.protocol import Report, Request
 from pla_dagster.zones.reports import report
 from pla_dagster.zones.silver import run_silver
+from pla_dagster.zones.streams.compaction import compact
 
 _ZONES = {"bronze": run_bronze, "copper": run_copper, "silver": run_silver}
 
@@ -56,6 +57,8 @@ def _run(zone: Zone, request: Request, engine: Engine) -> Report:
             purging.stage_due(step, ("gold",) if zone == "gold" else ("deletes", "history", "silver"))
             step.commit()
         purging.finish(step)
+        if table.streaming and result.outcome == "written":
+            compact(step, zone)
         return deliver(step, table, zone, result)
 
 

@@ -65,7 +65,8 @@ def test_fields_come_from_every_part_and_bad_messages_stop_nothing(project):
     )
 
 
-def test_redeliveries_are_dropped_across_batches_and_the_last_published_wins(project):
+def test_redeliveries_are_dropped_across_batches_and_the_last_published_wins(project, monkeypatch):
+    monkeypatch.setattr("pla_dagster.zones.streams.compaction.EVERY_WRITES", 2)
     project.declare_stream("t", "id int key", "v string")
     late, early, bad = ("m2", 2, {"id": 1, "v": "late"}), ("m1", 1, {"id": 1, "v": "early"}), ("m3", 3, "no JSON")
     send(project, late, late, bad)
@@ -74,6 +75,7 @@ def test_redeliveries_are_dropped_across_batches_and_the_last_published_wins(pro
     assert project.passes("t")["copper"].message == "PASSED: 2 rows published, 0 quarantined, 2 redelivered"
     assert project.rows("gold.t") == [(1, "late"), (2, "an id that is used again")]
     assert project.ledger("row_count", "violation_count", "superseded_count") == [(1, 3, 1, 1), (2, 4, 0, 2)]
+    assert (project.record("t").current("copper").action, len(project.delta("copper.t").file_uris())) == ("upkeep", 1)
 
 
 def test_bronze_shows_the_declared_columns_and_loses_nothing_when_they_change(project):
@@ -121,7 +123,7 @@ def test_a_tolerance_stops_the_stream_and_a_discarded_message_may_come_again(emb
     assert embedded.rows("gold.t") == [(1,)]
 
 
-def test_a_replay_frees_a_message_once_and_a_mended_line_counts_as_new(embedded, tmp_path):
+def test_a_replay_frees_a_message_once_and_a_mended_line_counts_as_new(embedded):
     embedded.declare("codes", "code string key")
     embedded.deliver("codes", "code\na\n")
     embedded.declare_stream("t", field("code", "in.code", master_data="codes.code"))
