@@ -1,11 +1,13 @@
-"""Times every sensor of a code location of 850 contracts, and fails if a tick takes 5 s or an engine is loaded.
+"""Times every sensor over 850 contracts: python benchmarks/sensor_tick.py [FOLDER to keep the project in]
 
-Each contract is a stream whose Gold joins one shared table, so that every sensor has all of them to look at. One is
-really run; its commit record and its ledger rows are copied for the others.
+Beside the example company stand 100 consumers, and streams whose Gold joins one shared table. One of each is really
+run, and its commit record and ledger rows are copied for the others. It fails if a tick takes 5 s or loads an engine.
 """
 
 import json
 import multiprocessing
+import re
+import shutil
 import sys
 import tempfile
 import time
@@ -18,23 +20,24 @@ from pla_dagster.contract.project import Project, load_project
 from pla_dagster.contract.settings import load_settings
 
 CONTRACTS, BATCHES, LIMIT = 850, 5, 5.0
-FIRST = "stream_000"
-NAMES = [f"stream_{number:03}" for number in range(CONTRACTS - 1)]
+EXAMPLE = Path(__file__).parent.parent
+CONSUMERS = [f"reader_{number:03}" for number in range(100)]
+OTHERS = len(CONSUMERS) + 1 + len(list(EXAMPLE.glob("contracts/tables/*/*.yaml")))
+STREAMS = [f"stream_{number:03}" for number in range(CONTRACTS - OTHERS)]
 
 
 def write_contract(root: Path, name: str) -> None:
-    owners = dict.fromkeys(("table_description", "table_source_owner", "table_datalake_owner"), "benchmark")
-    source = {"dev": {"format": "jsonl", "dynamic_configs": {"path": f"data/{name.partition('_')[0]}/*"}}}
-    sql = f"select id from silver.{name} join silver.shared using (id)"
-    contract = {
-        "metadata": {**owners, "ingestion_type": "streaming", "ingestion_mode": "incremental"},
-        "ingestion": {
-            "bronze": {"source": source},
+    metadata = dict.fromkeys(("table_description", "table_datalake_owner"), "benchmark")
+    ingestion: dict[str, object] = {"consumes": {"table": f"copper.{name.replace('reader', 'stream')}"}}
+    if name not in CONSUMERS:
+        metadata |= {"table_source_owner": "benchmark", "ingestion_type": "streaming", "ingestion_mode": "incremental"}
+        source = {"format": "jsonl", "dynamic_configs": {"path": f"data/{name.partition('_')[0]}/*"}}
+        ingestion = {
+            "bronze": {"source": {"dev": source}},
             "copper": {"schema": [{"field": "id", "type": "int", "primary_key": True}]},
-            "gold": {} if name == "shared" else {"sql": sql},
-        },
-    }
-    (root / "contracts" / "tables" / f"{name}.yaml").write_text(yaml.safe_dump(contract))
+            "gold": {} if name == "shared" else {"sql": f"select id from silver.{name} join silver.shared using (id)"},
+        }
+    (root / f"contracts/tables/{name}.yaml").write_text(yaml.safe_dump({"metadata": metadata, "ingestion": ingestion}))
 
 
 def send(root: Path, folder: str, number: int) -> None:
@@ -46,39 +49,50 @@ def load(root: Path) -> Project:
     return load_project(load_settings(root, "dev", "embedded", str(root / "lake")))
 
 
+def copy_record(project: Project, first: str, name: str) -> None:
+    from pla_dagster.lake.layout import Lake
+    from pla_dagster.lake.record import Record
+
+    lake, was, now = Lake(project.settings.lake), project.tables[first], project.tables[name]
+    swaps = {first[-4:]: name[-4:]} | {was.data_hash(zone): now.data_hash(zone) for zone in now.zones}
+
+    def swapped(text: str) -> str:
+        return re.sub("|".join(swaps), lambda match: swaps[match[0]], text)
+
+    record, texts = Record(lake, name), ("data_hash", "inputs_json", "detail_json")
+    commits = Record(lake, first).commits
+    record.create()
+    record.append(replace(c, **{key: swapped(text) for key in texts if (text := getattr(c, key))}) for c in commits)
+
+
 def build(root: Path) -> None:
     import pyarrow as pa
 
     from pla_dagster.lake import delta, ledger
     from pla_dagster.lake.layout import LEDGER, Lake
-    from pla_dagster.lake.record import Record
     from pla_dagster.orchestration.steps import run_zone
     from pla_dagster.zones.protocol import LoadOptions
 
-    (root / "contracts" / "tables").mkdir(parents=True)
-    for name in ("shared", *NAMES):
+    for folder in ("contracts", "data", "dbt_project", "transforms"):
+        shutil.copytree(EXAMPLE / folder, root / folder)
+    with (root / "contracts/platform.yaml").open("a") as platform:
+        # Switches the alerts on. No contract has this owner, so nothing is sent.
+        platform.write('\nalerts: {webhooks: {nobody: "${NO_WEBHOOK}"}}\n')
+    for name in ("shared", *STREAMS, *CONSUMERS):
         write_contract(root, name)
     project = load(root)
-    for number, name in enumerate(["shared", *[FIRST] * BATCHES]):
+    assert len(project.tables) == CONTRACTS, project.problems[:3]
+    for number, name in enumerate(["shared", *STREAMS[:1] * BATCHES]):
         send(root, name.partition("_")[0], number)
-        for zone in project.tables[name].zones:
-            run_zone(project, project.tables[name], zone, LoadOptions())
-    lake, gold_hash = Lake(project.settings.lake), project.tables[FIRST].data_hash("gold")
-    commits = Record(lake, FIRST).commits
-    for name in NAMES[1:]:
-        record = Record(lake, name)
-        record.create()
-        record.append(
-            replace(
-                commit,
-                data_hash=project.tables[name].data_hash("gold") if commit.data_hash == gold_hash else commit.data_hash,
-                inputs_json=commit.inputs_json.replace(FIRST, name),
-                detail_json=commit.detail_json.replace(FIRST, name),
-            )
-            for commit in commits
-        )
-    verdicts = [row for row in ledger.read(lake, "*") if row["table_name"] == FIRST]
-    copies = [row | {"table_name": name, "contract_name": name} for name in NAMES[1:] for row in verdicts]
+        for each in (name, *CONSUMERS[: name != "shared"]):
+            for zone in project.tables[each].zones:
+                run_zone(project, project.tables[each], zone, LoadOptions())
+    for first, *rest in (STREAMS, CONSUMERS):
+        for name in rest:
+            copy_record(project, first, name)
+    lake = Lake(project.settings.lake)
+    verdicts = [row for row in ledger.read(lake, "*") if row["table_name"] == STREAMS[0]]
+    copies = [row | {"table_name": name, "contract_name": name} for name in STREAMS[1:] for row in verdicts]
     delta.append_rows(delta.open_table(lake.table(LEDGER)), pa.Table.from_pylist(copies, ledger.SCHEMA))
 
 
@@ -126,5 +140,7 @@ if __name__ == "__main__":
             builder = multiprocessing.get_context("spawn").Process(target=build, args=(root,))
             builder.start()
             builder.join()
+            if builder.exitcode:
+                sys.exit(builder.exitcode)
         (root / "data" / "stream" / f"{BATCHES + 1}.jsonl").unlink(missing_ok=True)
         measure(root)

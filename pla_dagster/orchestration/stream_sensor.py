@@ -9,6 +9,7 @@ from pla_dagster.contract.project import Project
 from pla_dagster.contract.source_models import FileSource
 from pla_dagster.contract.table import Table, TableRef, digest
 from pla_dagster.contract.triggers import is_long_running
+from pla_dagster.errors import PlaError
 from pla_dagster.orchestration.dead_runs import UNFINISHED, end_dead_runs
 from pla_dagster.orchestration.names import asset_key, workflow_tag
 from pla_dagster.orchestration.schedules import run_requests
@@ -90,12 +91,17 @@ class _Streams:
                 status = table_status(settings, table)
                 self.lakes[name] = (marked, bool(status.behind), status.published_through)
             _, is_behind, position = self.lakes[name]
-            # The lake first: its work needs no source, which may be out of reach.
-            found = "in the lake" if is_behind else waiting(settings, table, _SOURCE_SECONDS)
-            if found and found.startswith(POLL):
+            try:
+                found = waiting(settings, table, _SOURCE_SECONDS)
+            except PlaError:
+                if not is_behind:
+                    raise
+                found = None
+            if found and found.startswith(POLL) and not is_behind:
                 return f"{ONCE}{found}:{position}"
-            # Only a batch that passes makes this new, so that a failing stream is tried ever more slowly.
-            return found and digest([_edition(table), position, isinstance(table.source, FileSource) and found])
+            # Not by a subscription's message, which may be another at each look though the stream is stuck.
+            arrived = found if isinstance(table.source, FileSource) else bool(found)
+            return digest([_edition(table), position, arrived]) if found or is_behind else None
 
         end_dead_runs(context.instance)
         lasting = [run for run in context.instance.get_runs(UNFINISHED) if run.job_name == JOB]

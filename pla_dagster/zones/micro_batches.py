@@ -12,10 +12,8 @@ from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import guarded
 from pla_dagster.lake.feed import Feed
 from pla_dagster.lake.layout import open_lake
-from pla_dagster.lake.record import Record
-from pla_dagster.zones import silver
 from pla_dagster.zones.protocol import Report, Request
-from pla_dagster.zones.verdicts import History
+from pla_dagster.zones.status import table_status
 
 _READS = {"copper": "bronze", "silver": "copper"}
 _POLL_SECONDS = 0.05
@@ -39,8 +37,8 @@ def open_feed(
 
 
 def _has_rows_waiting(request: Request, zone: str) -> bool:
-    record = Record(open_lake(request.settings.lake), request.table.name)
-    return bool(History.of(record).pending) if zone == "copper" else silver.is_behind(record, request.table)
+    status = table_status(request.settings, request.table)
+    return zone in status.behind and status.rows[_READS[zone]] is not None
 
 
 def _drain(request: Request, zone: str, engine: Engine, step: Callable[[], Report]) -> Report:

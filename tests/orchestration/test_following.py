@@ -77,8 +77,10 @@ def test_messages_keep_flowing_over_spark_connect(folder, tmp_path):
         check_invariants(folder)
 
 
-def test_a_changed_contract_takes_over_and_a_pause_ends_the_stream(embedded):
+def test_a_consumer_follows_a_changed_contract_takes_over_and_a_pause_ends_the_stream(embedded):
     declare_stream(embedded, "events", silver=every("1s"))
+    about = {"table_description": "A consumer", "table_datalake_owner": "finance"}
+    embedded.write_contract("reader", {"metadata": about, "ingestion": {"consumes": {"table": "copper.events"}}})
 
     def script():
         send(embedded, "events", 1)
@@ -86,7 +88,7 @@ def test_a_changed_contract_takes_over_and_a_pause_ends_the_stream(embedded):
         changed = {"silver": every("1s"), "gold": {"sql": "select id * 10 as id from silver.events"}}
         declare_stream(embedded, "events", **changed)
         send(embedded, "events", 2)
-        yield lambda: ids_in(embedded, "gold.events") == [10, 20]
+        yield lambda: ids_in(embedded, "gold.events") == [10, 20] and ids_in(embedded, "gold.reader") == [1, 2]
         declare_stream(embedded, "events", **changed, workflow={"paused": True})
         send(embedded, "events", 3)
         yield lambda: False

@@ -63,6 +63,8 @@ def test_files_start_a_run_and_so_does_work_that_a_killed_run_left_in_the_lake(e
     assert (ids_in(embedded, "gold.board"), tick()) == ([1, 7], [])
     send(embedded, "events", 2)
     embedded.step("events", "bronze")
+    assert (tick(), tick()) == (["events"], [])
+    send(embedded, "events", 3)
     assert tick() == ["events"]
 
 

@@ -68,11 +68,11 @@ def test_no_state_of_the_checkpoint_and_no_change_of_engine_doubles_or_loses_a_r
 
     assert run("spark") == [1, 1]
     assert run("embedded") == [1, 1]
-    assert run("spark") == [2, 2]
     shutil.rmtree(bronze)
+    assert run("spark") == [1, 2]
+    # The lake is made anew, so Bronze's checkpoint names a table that is gone.
+    for zone in ("bronze", "copper", "quarantine", "silver", "_pla/commits"):
+        shutil.rmtree(folder.lake / zone)
     (silver / "offsets" / "1").write_text("damaged")
-    assert run("spark") == [1, 1]
-    # The lake is made anew, and Bronze's checkpoint now names a table that is gone.
-    shutil.rmtree(folder.lake)
     assert run("spark") == [1, 1]
     check_invariants(folder)
