@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, cast
 from pla_dagster.contract.settings import Settings
 from pla_dagster.errors import InfrastructureError
 from pla_dagster.lake import quoting
+from pla_dagster.lake.hints import forget_later_checkpoint
 from pla_dagster.lake.links import plain_path
 from pla_dagster.storage.causes import explained
 from pla_dagster.storage.locations import emulator, emulator_account, is_gcs
@@ -149,6 +150,8 @@ class Engine:
         return plain_path(location) if is_here else location
 
     def read(self, location: str, version: int | None = None) -> "DataFrame":
+        if self._settings.engine == "embedded" and version is not None:
+            forget_later_checkpoint(location, version)
         reader = self.spark.read.format("delta")
         return (reader if version is None else reader.option("versionAsOf", version)).load(self.path(location))
 

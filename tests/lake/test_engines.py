@@ -92,3 +92,14 @@ def test_an_absent_connect_server_is_named_without_its_token(folder):
         with pytest.raises(InfrastructureError) as raised:
             folder.sql("select 1")
     assert str(raised.value) == f"no Spark Connect server answers at {address}"
+
+
+def test_a_pinned_version_opens_after_a_later_checkpoint(embedded):
+    embedded.declare("t", "id int key", mode="incremental")
+    versions = []
+    for number in range(4):
+        embedded.deliver("t", f"id\n{number}\n", f"{number}.csv")
+        versions.append(embedded.passes("t", "copper")["copper"].version)
+    embedded.delta("copper.t").create_checkpoint()
+    engine = Engine(embedded.settings)
+    assert [engine.read(str(embedded.lake / "copper/t"), version).count() for version in versions] == [1, 2, 3, 4]
