@@ -137,6 +137,8 @@ def status(names: tuple[str, ...], last: int) -> None:
         if not names or contract.name in names:
             say(f"{contract.file} is invalid; `pla validate` says why")
             rows.append((contract.name, "INVALID", *[None] * (len(_STATUS) + len(extra) - 2)))
+    for consumer in project.invalid_consumers:
+        say(f"{consumer.file} is invalid; `pla validate` says why")
     header, lags = (*_STATUS, *extra), lag_rows(project, names)
     if output_format == "json":
         header, rows = (*header, "consumers"), [(*row, _consumers_of(str(row[0]), lags)) for row in rows]

@@ -68,6 +68,8 @@ def valid_table(project: "Project", name: str) -> "Table":
 
     if errors := [str(error) for contract in project.invalid if contract.name == name for error in contract.errors]:
         raise InvalidError("\n".join(errors))
+    if consumer := project.dbt_consumers.get(name):
+        raise InvalidError(f"{name} is a dbt consumer; name a contract that it reads: {', '.join(consumer.sources)}")
     if name not in project.tables:
         raise InvalidError(f"no contract named '{name}'{did_you_mean(name, project.tables)}")
     if consumes := project.tables[name].consumes:

@@ -30,7 +30,7 @@ class Result(NamedTuple):
     """Runs an action on the rows, and puts what goes wrong in the words that fit their origin."""
 
 
-def _only(rows: "DataFrame", columns: Sequence[Column]) -> "DataFrame":
+def only(rows: "DataFrame", columns: Sequence[Column]) -> "DataFrame":
     return rows.selectExpr(*(f"{quoting.name(column.name)} AS {quoting.name(column.name)}" for column in columns))
 
 
@@ -46,7 +46,7 @@ class Computation:
         return {ref: visible_to_sql(self.snapshot.columns(ref), technical) for ref in inputs}
 
     def rows(self, ref: TableRef, columns: Sequence[Column]) -> "DataFrame":
-        return _only(self.snapshot.rows(ref, self.step.engine), columns)
+        return only(self.snapshot.rows(ref, self.step.engine), columns)
 
 
 def _query(job: Computation, sql: str, hashes: Mapping[TableRef, Hashes], view: Callable[["DataFrame"], str]) -> Result:
@@ -67,7 +67,7 @@ def _query(job: Computation, sql: str, hashes: Mapping[TableRef, Hashes], view: 
     protected = with_hashed_literals(use, what, job.request.settings, step.lake, job.snapshot, hashed)
     views = {ref: view(job.rows(ref, schema)) for ref, schema in schemas.items()}
     bound = bind_tables(protected, views.__getitem__)
-    rows = planned(what, lambda: _only(step.engine.spark.sql(bound), columns), lambda: column_mistake(sql, schemas))
+    rows = planned(what, lambda: only(step.engine.spark.sql(bound), columns), lambda: column_mistake(sql, schemas))
     return Result(rows, columns, use.outputs, partial(evaluated, f"{title} in {file}"))
 
 
@@ -85,7 +85,7 @@ def compute(job: Computation) -> Iterator[Result]:
         arguments = [job.rows(ref, schemas[ref]) for ref in derivation.inputs]
         with engine.serving_pyspark_functions():
             rows, columns = transform.apply(arguments, schemas)
-            yield Result(_only(rows, columns), columns, kept_hashes(columns, hashes), transform.evaluate)
+            yield Result(only(rows, columns), columns, kept_hashes(columns, hashes), transform.evaluate)
     else:
         source = derivation.inputs[0]
         copied = copied_columns(source, job.snapshot.columns(source))

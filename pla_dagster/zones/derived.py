@@ -57,7 +57,7 @@ def waiting_work(snapshot: Snapshot, table: Table, zone: Zone) -> object | None:
     )
 
 
-def _shared_hash_key(snapshot: Snapshot, own: TableRef, inputs: Sequence[TableRef]) -> str | None:
+def shared_hash_key(snapshot: Snapshot, own: TableRef, inputs: Sequence[TableRef]) -> str | None:
     """The fingerprint of the key behind the inputs' hashes. Under two keys, one value would not join itself."""
     written = {ref: snapshot.written(ref) for ref in inputs}
     keys = {ref: commit.detail["key"] for ref, commit in written.items() if commit and commit.detail["key"]}
@@ -104,7 +104,7 @@ def _refuse_to_orphan(step: Step) -> None:
 def _write(step: Step, request: Request, zone: Zone, snapshot: Snapshot, pins: Mapping[str, Pin]) -> Report:
     """Stages the table, unless its key does not hold."""
     table, derivation = request.table, request.table.derivations[zone]
-    key = _shared_hash_key(snapshot, TableRef(zone, table.name), derivation.inputs)
+    key = shared_hash_key(snapshot, TableRef(zone, table.name), derivation.inputs)
     with compute(Computation(step, request, zone, snapshot)) as result:
         columns = as_stated(result.columns, derivation.columns, result.hashes)
         step.define(zone, result.rows, {column.name: column.classification for column in columns})

@@ -13,11 +13,14 @@ from pla_dagster.zones.reading import Snapshot
 
 
 def stored_hashes(snapshot: Snapshot, tables: Mapping[str, Table], ref: TableRef) -> Hashes:
-    """A derived table records its own. For the others the contract says, if they were built under it."""
+    """A derived table records its own, and so does a dbt model, whose target is its whole name.
+
+    For the others the contract says, if they were built under it.
+    """
     written, name = snapshot.written(ref), ref.stored.name
     if written is None or ref.zone == "bronze":
         return {}
-    if written.is_derived:
+    if written.is_derived or written.target == str(ref):
         return {column: Hashed(*hashed) for column, hashed in written.detail.get("hashes", {}).items()}
     personal = [column for column in snapshot.columns(ref) if column.classification == "pii"]
     unknown = {column.name.lower(): Hashed(column.name, UNKNOWN) for column in personal if column.type == "string"}

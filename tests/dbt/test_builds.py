@@ -193,14 +193,14 @@ def test_two_domains_go_their_own_ways_and_keep_their_own_tables(embedded):
 
 
 @pytest.mark.long
-def test_the_examples_sales_match_the_raw_files(embedded):
-    copy_example(embedded.root, dbt=True)
+def test_the_examples_sales_match_the_raw_files(folder):
+    copy_example(folder.root, dbt=True)
     for name in ("business_units", "currencies", "customers", "sales_transactions"):
-        embedded.passes(name, "silver")
-    consumer = Domain(embedded, "sales", embedded.root / "dbt_project")
+        folder.passes(name, "silver")
+    consumer = Domain(folder, "sales", folder.root / "dbt_project")
     assert "Published 3 models" in consumer.builds()
 
-    with (embedded.root / "data/customer_changes.csv").open() as file:
+    with (folder.root / "data/customer_changes.csv").open() as file:
         latest = {row["customer_id"]: row for row in sorted(csv.DictReader(file), key=lambda row: row["changed_at"])}
     segments = {row["email"].lower(): row["segment"] for row in latest.values() if row["operation"] != "D"}
     expected = defaultdict(Decimal)
@@ -208,7 +208,7 @@ def test_the_examples_sales_match_the_raw_files(embedded):
         expected[segments.get(sale["customer_email"].lower(), "unregistered"), sale["currency"]] += Decimal(
             sale["amount"]
         )
-    totals = embedded.sql("select segment, currency, sum(bookings) from gold.sales_by_segment group by 1, 2")
+    totals = folder.sql("select segment, currency, sum(bookings) from gold.sales_by_segment group by 1, 2")
     assert {(segment, currency): total for segment, currency, total in totals} == expected
     assert {segment for segment, _ in expected} == {"standard", "key_account", "unregistered"}
     assert consumer.processed == {"sales_transactions": 1, "customers": 1}

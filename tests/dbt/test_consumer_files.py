@@ -11,6 +11,7 @@ from pla_dagster.contract.dbt_files import files_digest
 from pla_dagster.contract.project import load_project
 from pla_dagster.contract.settings import load_settings
 from tests.conftest import ROOT
+from tests.support.changes import POLICY, table
 from tests.support.dbt import Consumer, declare_orders
 
 ORDERS = {"table": "copper.orders"}
@@ -74,12 +75,12 @@ def test_sources_follow_the_contract_and_keep_its_text_as_text(folder):
     consumer = Consumer(folder)
     assert pla(folder, "dbt", "sources", "--check").exit_code == 2
     assert pla(folder, "dbt", "sources").exit_code == pla(folder, "dbt", "sources", "--check").exit_code == 0
-    [table] = yaml.safe_load((consumer.directory / "models/pla_sources.yml").read_text())["sources"][0]["tables"]
-    assert [(c["name"], c["data_type"], c["config"]["meta"]["classification"]) for c in table["columns"]] == [
+    [source] = yaml.safe_load((consumer.directory / "models/pla_sources.yml").read_text())["sources"][0]["tables"]
+    assert [(c["name"], c["data_type"], c["config"]["meta"]["classification"]) for c in source["columns"]] == [
         ("id", "int", "internal"),
         ("n", "string", "pii"),
     ]
-    assert jinja2.Template(table["columns"][0]["description"]).render() == text
+    assert jinja2.Template(source["columns"][0]["description"]).render() == text
     assert folder.problems() == []
     folder.declare("orders", "id bigint")
     assert ["run `pla dbt sources shop`" in problem for problem in folder.problems()] == [True]
@@ -105,3 +106,11 @@ def test_the_examples_sources_are_current_and_validating_them_imports_no_dbt():
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True)
     assert done.stdout.endswith("0 errors, 0 warnings\n[]\n")
+
+
+def test_its_owner_signs_off_a_breaking_change_though_a_ref_holds_no_dbt_project(compare):
+    policy = {**POLICY, "breaking_changes_require": "consumer_sign_off"}
+    own = {"consumers/shop.yaml": {"owner": "shop", "consumes": [{"table": "copper.t"}], "dbt": {"project_dir": "d"}}}
+    old, new = table(version="1.0.0", change_policy=policy), table(False, version="2.0.0", change_policy=policy)
+    review = compare({"t": old, **own}, {"t": new, **own})["t"]
+    assert [failure for failure in review.failures if "sign-off of `2.0.0` from `shop`" in failure.message]

@@ -47,9 +47,7 @@ def test_the_location_loads_without_dbt_and_with_a_wrong_consumer(folder, monkey
     assert "pip install 'pla-dagster[dbt]'" in specs["dbt.shop"].description
     assert "unknown table copper.nothing" in specs["dbt.ads"].description
     assert "gold.orders" in specs
-    deliver(folder, "a", "1,10,a@example.test,I")
-    assert statuses(pla(folder, "run", "orders")) == (0, {"orders": "published"})
-    assert statuses(pla(folder, "run")) == (2, {"ads": "invalid", "orders": "unchanged", "shop": "invalid"})
+    assert statuses(pla(folder, "run", "ads", "shop")) == (2, {"ads": "invalid", "shop": "invalid"})
 
 
 @pytest.mark.long

@@ -59,6 +59,7 @@ def test_a_reclassified_field_and_an_old_key_leave_every_file(embedded, monkeypa
     assert embedded.sql("select id from silver.shop_orders where email = 'ana.canary@example.test'") == [(1,)]
 
 
+@pytest.mark.long
 def test_a_delete_is_hard_only_once_it_has_left_the_models_files(embedded):
     consumer = shop(embedded)
     build(embedded)
@@ -131,3 +132,13 @@ def test_an_erasure_rebuilds_the_models_or_else_drops_them(embedded):
     assert consumer.waiting
     consumer.builds()
     assert (consumer.rows("silver.shop_orders"), consumer.waiting) == ([], None)
+
+
+@pytest.mark.long
+def test_a_consumer_builds_in_a_bucket(folder, bucket):
+    folder.lake = f"{bucket.url}/lake"
+    consumer = shop(folder)
+    build(folder)
+    build(folder, MODELS[:1])
+    assert (len(consumer.rows("silver.shop_orders")), consumer.processed) == (2, {"orders": 1})
+    assert not open_lake(folder.lake).holds_files(f"{folder.lake}/gold/shop_total")

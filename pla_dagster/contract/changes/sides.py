@@ -10,16 +10,24 @@ from pla_dagster.contract.authorities import load_authorities
 from pla_dagster.contract.authority_models import RuleDefinition
 from pla_dagster.contract.changes.queries import Shapes
 from pla_dagster.contract.consumer_checks import subscribers
+from pla_dagster.contract.dbt_consumers import load_consumers
 from pla_dagster.contract.document import read_document
 from pla_dagster.contract.lineage import ColumnRef, Lineage
 from pla_dagster.contract.models import Ingestion
 from pla_dagster.contract.platform_models import Platform
-from pla_dagster.contract.project import load_project
+from pla_dagster.contract.project import Project, load_project
 from pla_dagster.contract.scalars import Classification, is_below
 from pla_dagster.contract.settings import Settings, load_settings
 from pla_dagster.contract.source_models import Source
+from pla_dagster.contract.subscriptions import Subscription
 from pla_dagster.contract.table import Column, Table, TableRef
 from pla_dagster.errors import InvalidError
+
+
+def _subscriptions(project: Project) -> list[Subscription]:
+    """The copy of a ref holds no dbt project, which makes its dbt consumers invalid, though they were there."""
+    written = (each.consumer for each in load_consumers(project.settings.project, ()) if each.consumer)
+    return list(dict.fromkeys([*project.subscriptions, *(s for consumer in written for s in consumer.subscriptions)]))
 
 
 class Side:
@@ -27,7 +35,7 @@ class Side:
         self.root, self.platform, self.has_own_platform = settings.project, settings.platform, has_own_platform
         self.project = load_project(settings)
         self.tables = self.project.tables
-        self.subscribers = subscribers(self.project.subscriptions)
+        self.subscribers = subscribers(_subscriptions(self.project))
         self.shapes = Shapes(self.project)
         self._ingestions: dict[str, Ingestion] = {}
 

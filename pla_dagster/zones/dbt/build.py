@@ -17,9 +17,11 @@ from pla_dagster.lake import purging
 from pla_dagster.lake.failures import evaluated
 from pla_dagster.lake.models import ModelStep, as_ref
 from pla_dagster.lake.record import Commit, Pin
+from pla_dagster.zones.computing import only
 from pla_dagster.zones.consumption import passed_run, stage_consumed
 from pla_dagster.zones.dbt import state
-from pla_dagster.zones.dbt.session import Session, only
+from pla_dagster.zones.dbt.session import Session
+from pla_dagster.zones.derived import shared_hash_key
 
 
 @dataclass(frozen=True)
@@ -85,22 +87,20 @@ class Build:
         self.models[model.ref] = written
         return True
 
-    def _lineage(self, pins: Mapping[TableRef, Pin]) -> tuple[str | None, dict[str, Pin]]:
-        """The fingerprint of the key behind the inputs' hashes, and by source the version that they come from."""
-        keys, sources = set[str](), dict[str, Pin]()
+    def _sources(self, pins: Mapping[TableRef, Pin]) -> dict[str, Pin]:
+        """The version of each Copper that the inputs come from, directly or through other models."""
+        sources: dict[str, Pin] = {}
         for ref, pin in pins.items():
             written = self._session.snapshot.written(ref)
             assert written is not None
-            keys |= {written.detail["key"]} - {None}
             sources |= {ref.stored.name: pin} if ref.zone == "copper" else written.detail["sources"]
-        if len(keys) > 1:
-            raise InvalidError(f"its sources' pii was hashed with different keys; run `pla run {' '.join(sources)}`")
-        return next(iter(keys), None), sources
+        return sources
 
     def write(self, model: Model) -> Commit:
         session, step, target = self._session, self._step, str(model.ref)
         pins, schemas = session.pins(model.sql), session.schemas(model.sql)
-        key, sources = self._lineage(pins)
+        sources = self._sources(pins)
+        key = shared_hash_key(session.snapshot, model.ref, [state.current_rows_of(name) for name in sources])
         try:
             inherited = output_columns(model.sql, schemas)
             for message in differences(typed_query(model.sql, schemas)):

@@ -1,7 +1,7 @@
 """What one dbt command sees of the lake: its sources as of one moment, and its own models."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,12 @@ from pla_dagster.contract.project import Project
 from pla_dagster.contract.sql import Schemas, SqlError, bind_tables, tables_in, technical_columns_in
 from pla_dagster.contract.table import Column, Table, TableRef
 from pla_dagster.errors import InvalidError
-from pla_dagster.lake import quoting
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import evaluated, planned
 from pla_dagster.lake.layout import Lake, open_lake
 from pla_dagster.lake.models import owner_of, owners
 from pla_dagster.lake.record import Commit, Pin
+from pla_dagster.zones.computing import only
 from pla_dagster.zones.dbt.state import current_rows_of, source_pin, source_states, source_tables
 from pla_dagster.zones.query import lenient_hash_use
 from pla_dagster.zones.reading import Snapshot
@@ -45,10 +45,6 @@ class _WithStaged(Snapshot):
 
     def _version(self, ref: TableRef) -> int | None:
         return self._staged[ref].version if ref in self._staged else super()._version(ref)
-
-
-def only(rows: "DataFrame", columns: Sequence[Column]) -> "DataFrame":
-    return rows.selectExpr(*(f"{name} AS {name}" for name in (quoting.name(column.name) for column in columns)))
 
 
 class Session:
