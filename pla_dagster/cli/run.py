@@ -128,7 +128,7 @@ def run_chains(
     lines.sort(key=lambda line: line.contract)
     print_rows(Line._fields, lines, chosen_format())
     sound = [line.contract for line in lines if line.status in ("published", "unchanged", "skipped", "blocked")]
-    streams = [name for name in sound if follows and is_long_running(project.tables[name])]
+    streams = [name for name in sound if follows and name in project.tables and is_long_running(project.tables[name])]
     for name in () if names else streams:
         say(f"{name} was drained once; `pla run {name}` keeps it flowing")
     if named := [name for name in streams if name in names]:
@@ -160,4 +160,7 @@ def run(
         raise InvalidError("--from or --to is empty; leave it out for no bound")
     if not names and (options.is_backfill or allow_shrink):
         raise InvalidError("--from, --to and --allow-shrink need the name of the contract that they are meant for")
-    run_chains(load_project(settings, names), names, options, follows=not (once or rebuild))
+    project = load_project(settings, names)
+    if (options.is_backfill or allow_shrink) and (consumers := project.dbt_consumers.keys() & set(names)):
+        raise InvalidError(f"{min(consumers)} is a dbt consumer, so --from, --to and --allow-shrink do not apply to it")
+    run_chains(project, names, options, follows=not (once or rebuild))

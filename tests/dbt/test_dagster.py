@@ -47,6 +47,7 @@ def test_the_location_loads_without_dbt_and_with_a_wrong_consumer(folder, monkey
     assert "pip install 'pla-dagster[dbt]'" in specs["dbt.shop"].description
     assert "unknown table copper.nothing" in specs["dbt.ads"].description
     assert "gold.orders" in specs
+    assert "do not apply" in pla(folder, "run", "shop", "--allow-shrink").stderr
     assert statuses(pla(folder, "run", "ads", "shop")) == (2, {"ads": "invalid", "shop": "invalid"})
 
 
