@@ -1,11 +1,11 @@
 """The commit record: one row for every finished write. What it does not name never happened."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import pyarrow as pa
 from deltalake import DeltaTable
@@ -15,6 +15,7 @@ from pla_dagster.lake.layout import Lake
 from pla_dagster.lake.memo import Memo
 from pla_dagster.lake.schemas import from_arrow
 
+T = TypeVar("T")
 Action = Literal["replace", "append", "change", "upkeep", "purge", "drop", "note"]
 """The first three change a table's rows. Upkeep moves only its version, and a purge also ends all earlier ones."""
 _WRITES = ("replace", "append", "change")
@@ -68,10 +69,20 @@ class Commit:
     def detail(self) -> dict[str, Any]:
         return dict(json.loads(self.detail_json))
 
+    @cached_property
+    def _readings(self) -> dict[object, Any]:
+        return {}
+
+    def read(self, parse: Callable[[dict[str, Any]], T]) -> T:
+        """Its detail, parsed once for the process: a stream's record has thousands of commits. Never change it."""
+        if parse not in self._readings:
+            self._readings[parse] = parse(self.detail)
+        return cast(T, self._readings[parse])
+
 
 class _Content(NamedTuple):
     version: int
-    rows: tuple[Mapping[str, Any], ...]
+    commits: tuple[Commit, ...]
 
 
 _contents = Memo[_Content](size=32)
@@ -85,12 +96,12 @@ class Record:
         self._table: DeltaTable | None = None
         self._content = _contents.get(self._location)
         if self._content is None and (table := delta.find_table(self._location)):
-            self._hold(table, delta.query(table).to_pylist())
-        rows = self._content.rows if self._content else ()
-        self.commits = sorted((Commit(**row) for row in rows), key=lambda commit: commit.seq)
+            stored = (Commit(**row) for row in delta.query(table).to_pylist())
+            self._hold(table, sorted(stored, key=lambda commit: commit.seq))
+        self.commits = list(self._content.commits if self._content else ())
 
-    def _hold(self, table: DeltaTable, rows: Iterable[Mapping[str, Any]]) -> None:
-        self._table, self._content = table, _Content(table.version(), tuple(rows))
+    def _hold(self, table: DeltaTable, commits: Iterable[Commit]) -> None:
+        self._table, self._content = table, _Content(table.version(), tuple(commits))
         _contents.put(self._location, self._content.version, self._content)
 
     @property
@@ -110,7 +121,7 @@ class Record:
             rows = pa.Table.from_pylist([asdict(commit) for commit in new], _SCHEMA)
             # Appends with one marker conflict, so a writer whose lease has passed to another cannot commit after it.
             delta.append_rows(table, rows, marker=("pla", new[-1].seq))
-            self._hold(table, (*earlier, *rows.to_pylist()))
+            self._hold(table, (*earlier, *new))
             self.commits += new
 
     def of(self, target: str) -> list[Commit]:

@@ -1,9 +1,9 @@
 """What Bronze holds, as the commit record tells it: batches, their pieces, and which of those still count."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -85,12 +85,16 @@ class PieceId(NamedTuple):
         return f"{self.batch}:{self.piece}"
 
 
+def _batch(detail: Mapping[str, Any]) -> Batch:
+    return Batch(**detail["batch"])
+
+
 def load_batches(record: Record) -> list[Batch]:
     discarded: set[int] = set()
     for commit in record.of(DISCARDED):
         discarded = discarded.union(commit.detail.get("batches", ())).difference(commit.detail.get("restored", ()))
-    landed = (commit.detail["batch"] for commit in record.of("bronze") if "batch" in commit.detail)
-    return [Batch(**{**batch, "discarded": batch["number"] in discarded}) for batch in landed]
+    landed = (commit.read(_batch) for commit in record.of("bronze") if "batch" in commit.detail)
+    return [batch.model_copy(update={"discarded": True}) if batch.number in discarded else batch for batch in landed]
 
 
 def require_same_kind(table: Table, batches: Sequence[Batch]) -> None:

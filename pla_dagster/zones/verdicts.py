@@ -103,7 +103,7 @@ class History:
 
     @classmethod
     def of(cls, record: Record) -> "History":
-        verdicts = [Verdict(**commit.detail) for commit in record.of(VERDICT)]
+        verdicts = [commit.read(Verdict.model_validate) for commit in record.of(VERDICT)]
         needed = ("copper", "quarantine", *[UNLISTED] * bool(record.of(UNLISTED)))
         return cls(load_batches(record), verdicts, all(record.current(target) for target in needed))
 
@@ -143,7 +143,7 @@ class History:
     def groups(self) -> list[Group]:
         groups: list[Group] = []
         for verdict in self.passed:
-            groups = [*verdict.groups] if verdict.rebuild else [*groups, *verdict.groups]
+            groups[0 if verdict.rebuild else len(groups) :] = verdict.groups
         return groups
 
     def needs_rebuild(self, table: Table) -> bool:
