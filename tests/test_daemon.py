@@ -1,12 +1,14 @@
 """The example company under the real Dagster daemon, with its sales as a stream. Nobody launches a run."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -23,6 +25,8 @@ def as_staging(folder, topic):
     """Outside dev, sensors start on. The crons go, so that only sensors can have launched what ran."""
     folder.env = "stg"
     (folder.root / "contracts/tables/shop/shop_events.yaml").unlink()
+    terms = folder.root / "contracts/boundaries/sales_transactions.yaml"
+    terms.write_text(re.sub(r" +(refresh_cadence|delivery_time):.*\n", "", terms.read_text()))
     for file in folder.root.glob("contracts/tables/*/*.yaml"):
         content = yaml.safe_load(file.read_text())
         content.pop("workflow", None)
@@ -41,13 +45,13 @@ def daemon(folder, home):
     settings = {"PLA_ENV": "stg", "PLA_ENGINE": "embedded", "PLA_LAKE": str(folder.lake), "DAGSTER_HOME": str(home)}
     with dg.DagsterInstance.from_config(str(home)) as instance:
         process = subprocess.Popen(
-            [sys.executable, "-m", "dagster.daemon", "run", "-w", ROOT / "workspace.yaml"],
+            [Path(sys.executable).with_name("dagster-daemon"), "run", "-w", ROOT / "workspace.yaml"],
             cwd=folder.root,
             env={**os.environ, **settings},
             start_new_session=True,
         )
         try:
-            yield instance
+            yield instance, process
         finally:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
@@ -81,12 +85,13 @@ def test_published_messages_reach_gold_finance_and_sales(folder, pubsub, tmp_pat
     columns = {"sales_transactions": "revenue_usd", "finance_revenue": "gross_usd", "sales_by_segment": "bookings"}
 
     def totals():
+        assert (process.poll(), [run.job_name for run in instance.get_runs() if run.is_failure]) == (None, [])
         published = Snapshot(Lake(str(folder.lake)), {})
         if all(published.written(TableRef("gold", name)) for name in columns):
             return [folder.sql(f"select sum({column}) from gold.{name}")[0][0] for name, column in columns.items()]
         return None
 
-    with daemon(folder, tmp_path / "home") as instance:
+    with daemon(folder, tmp_path / "home") as (instance, process):
         for messages, total in (([sale(1, "100.00"), sale(2, "20.50")], "120.50"), ([sale(1, "70.00", 9)], "90.50")):
             topic.publish(*messages)
             wait_for(lambda total=total: totals() == [Decimal(total)] * 3, seconds=600, every=5)

@@ -5,6 +5,8 @@ sales_transactions_contract:
   consumers: [finance-domain-team, sales-domain-team]
   dataset:
     name: copper.sales_transactions
+    refresh_cadence: daily
+    delivery_time: "06:00 UTC"
   tolerance: "1%"
   schema:
     - field: transaction_id
