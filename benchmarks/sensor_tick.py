@@ -1,13 +1,16 @@
-"""Times every sensor over 850 contracts: python benchmarks/sensor_tick.py [FOLDER to keep the project in]
+"""Times every sensor over 850 contracts: python -m benchmarks.sensor_tick [FOLDER to keep them in]
 
 Beside the example company stand 100 consumers, and streams whose Gold joins one shared table. One of each is really
-run, and its commit record and ledger rows are copied for the others. It fails if a tick takes 5 s or loads an engine.
+run, and its commit record and ledger rows are copied for the others. The streams read files, and then Google's
+Pub/Sub fake. It fails if a tick takes 5 s or loads an engine.
 """
 
 import json
 import multiprocessing
 import re
+import os
 import shutil
+import socket
 import sys
 import tempfile
 import time
@@ -26,12 +29,13 @@ OTHERS = len(CONSUMERS) + 1 + len(list(EXAMPLE.glob("contracts/tables/*/*.yaml")
 STREAMS = [f"stream_{number:03}" for number in range(CONTRACTS - OTHERS)]
 
 
-def write_contract(root: Path, name: str) -> None:
+def write_contract(root: Path, name: str, subscription: dict[str, str] | None = None) -> None:
     metadata = dict.fromkeys(("table_description", "table_datalake_owner"), "benchmark")
     ingestion: dict[str, object] = {"consumes": {"table": f"copper.{name.replace('reader', 'stream')}"}}
     if name not in CONSUMERS:
         metadata |= {"table_source_owner": "benchmark", "ingestion_type": "streaming", "ingestion_mode": "incremental"}
         source = {"format": "jsonl", "dynamic_configs": {"path": f"data/{name.partition('_')[0]}/*"}}
+        source = {"format": "pubsub", "dynamic_configs": subscription} if subscription else source
         ingestion = {
             "bronze": {"source": {"dev": source}},
             "copper": {"schema": [{"field": "id", "type": "int", "primary_key": True}]},
@@ -68,7 +72,7 @@ def copy_record(project: Project, first: str, name: str) -> None:
 def build(root: Path) -> None:
     import pyarrow as pa
 
-    from pla_dagster.lake import delta, ledger
+    from pla_dagster.lake import delta, domain_metadata, ledger
     from pla_dagster.lake.layout import LEDGER, Lake
     from pla_dagster.orchestration.steps import run_zone
     from pla_dagster.zones.protocol import LoadOptions
@@ -94,42 +98,74 @@ def build(root: Path) -> None:
     verdicts = [row for row in ledger.read(lake, "*") if row["table_name"] == STREAMS[0]]
     copies = [row | {"table_name": name, "contract_name": name} for name in STREAMS[1:] for row in verdicts]
     delta.append_rows(delta.open_table(lake.table(LEDGER)), pa.Table.from_pylist(copies, ledger.SCHEMA))
+    (row,) = domain_metadata.read(lake, "default")
+    rows = [row | {"consumer": name, "source_table": STREAMS[n]} for n, name in enumerate(CONSUMERS)]
+    delta.replace_rows(
+        delta.open_table(lake.domain_metadata("default")), pa.Table.from_pylist(rows, domain_metadata.SCHEMA)
+    )
 
 
-def measure(root: Path) -> None:
-    import dagster as dg
+class Location:
+    """The project as a code server holds it."""
 
-    from pla_dagster.orchestration.location import build_definitions
+    def __init__(self, root: Path) -> None:
+        import dagster as dg
 
-    repository = build_definitions(load(root)).get_repository_def()
-    repository.load_all_definitions()
-    (root / "home").mkdir(exist_ok=True)
-    instance = dg.DagsterInstance.local_temp(str(root / "home"), overrides={"telemetry": {"enabled": False}})
-    cursors: dict[str, str | None] = {}
-    walls = []
+        from pla_dagster.orchestration.location import build_definitions
 
-    def ticks(case: str, count: int) -> None:
-        for sensor in repository.sensor_defs:
-            timed, requests = [], 0
+        self.repository = build_definitions(load(root)).get_repository_def()
+        self.repository.load_all_definitions()
+        (root / "home").mkdir(exist_ok=True)
+        self.instance = dg.DagsterInstance.local_temp(str(root / "home"), overrides={"telemetry": {"enabled": False}})
+        self.cursors: dict[str, str | None] = {}
+
+    def ticks(self, case: str, count: int, only: str = "") -> float:
+        """Gives the longest."""
+        import dagster as dg
+
+        longest = 0.0
+        for sensor in (each for each in self.repository.sensor_defs if each.name.startswith(only)):
+            timed, runs = [], 0
             for _ in range(count):
+                context = dg.build_sensor_context(
+                    self.instance, self.cursors.get(sensor.name), repository_def=self.repository
+                )
+                context.log.disabled = True
                 wall, cpu = time.monotonic(), time.process_time()
-                context = dg.build_sensor_context(instance, cursors.get(sensor.name), repository_def=repository)
                 result = sensor.evaluate_tick(context)
                 timed.append((time.monotonic() - wall, time.process_time() - cpu))
-                cursors[sensor.name], requests = result.cursor, requests + len(result.run_requests or ())
-            walls.append(max(timed)[0])
+                self.cursors[sensor.name], runs = result.cursor, runs + len(result.run_requests or ())
+            longest = max(longest, max(timed)[0])
             shown = " ".join(f"{wall:.1f}/{cpu:.1f}" for wall, cpu in timed)
-            print(f"{sensor.name:26} {case:14} {requests:4} runs   {shown}", flush=True)
+            print(f"{sensor.name:24} {case:15} {runs:4} runs   {shown}", flush=True)
+        return longest
 
-    print("Seconds of each tick, as wall/CPU")
-    ticks("from the first", 12)
-    ticks("nothing new", 3)
+
+def with_files(root: Path) -> float:
+    for name in STREAMS:
+        write_contract(root, name)
+    (root / "data" / "stream" / f"{BATCHES + 1}.jsonl").unlink(missing_ok=True)
+    location = Location(root)
+    before = location.ticks("from the first", 10), location.ticks("nothing new", 2)
     send(root, "stream", BATCHES + 1)
-    ticks("all have files", 3)
-    if engines := {"pyspark", "pysail"} & sys.modules.keys():
-        sys.exit(f"a sensor loaded {', '.join(engines)}")
-    if max(walls) >= LIMIT:
-        sys.exit(f"a tick took {max(walls):.1f} s")
+    return max(*before, location.ticks("all have files", 5, "streams"))
+
+
+def with_pubsub(root: Path) -> float:
+    from tests.support.pubsub import PubSub, pstest
+
+    with pstest() as address, socket.create_server(("127.0.0.1", 0)) as silent:
+        os.environ["PUBSUB_EMULATOR_HOST"], service = address, PubSub(address)
+        topics = [service.topic() for _ in STREAMS]
+        for name, topic in zip(STREAMS, topics, strict=True):
+            write_contract(root, name, topic.config)
+        location = Location(root)
+        idle = location.ticks("idle Pub/Sub", 10, "streams")
+        for topic in topics:
+            topic.publish({"id": 1})
+        busy = location.ticks("all have one", 5, "streams")
+        os.environ["PUBSUB_EMULATOR_HOST"] = f"127.0.0.1:{silent.getsockname()[1]}"
+        return max(idle, busy, location.ticks("none answers", 3, "streams"))
 
 
 if __name__ == "__main__":
@@ -142,5 +178,9 @@ if __name__ == "__main__":
             builder.join()
             if builder.exitcode:
                 sys.exit(builder.exitcode)
-        (root / "data" / "stream" / f"{BATCHES + 1}.jsonl").unlink(missing_ok=True)
-        measure(root)
+        print("Seconds of each tick, as wall/CPU")
+        longest = max(with_files(root), with_pubsub(root))
+    if engines := {"pyspark", "pysail"} & sys.modules.keys():
+        sys.exit(f"a sensor loaded {', '.join(engines)}")
+    if longest >= LIMIT:
+        sys.exit(f"a tick took {longest:.1f} s")

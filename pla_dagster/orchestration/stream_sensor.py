@@ -22,7 +22,8 @@ _DRAIN_JOB = "drain_streams"
 _DRAIN_DESCRIPTION = "Takes what waits for streams through to Gold, and ends."
 _EDITION = "pla/contract"
 _SOURCE_SECONDS = 2.0
-_THREADS = 16
+_FOLDER_THREADS, _SUBSCRIPTION_THREADS = 8, 64
+"""A look at a folder is mostly work, and one at an idle subscription mostly waiting."""
 _FIRST_WAIT = 30
 _OWN_ZONES = ("bronze", "copper", "silver")
 
@@ -108,7 +109,9 @@ class _Streams:
         self._end_outdated(context.instance, lasting)
         assets = {name: [asset_key(TableRef(zone, name)) for zone in _OWN_ZONES] for name in self.tables}
         held = {name for run in lasting for name in followed_by(run)}
-        watched = watch(context, assets, work, mark, _THREADS, held=held, first_wait=_FIRST_WAIT)
+        subscriptions = sum(not isinstance(table.source, FileSource) for table in self.tables.values())
+        threads = _FOLDER_THREADS + min(subscriptions, _SUBSCRIPTION_THREADS)
+        watched = watch(context, assets, work, mark, threads, held=held, first_wait=_FIRST_WAIT)
         return watched.result(self._requests(context, watched.due, len(lasting)), "Nothing waits for a stream's run.")
 
 

@@ -20,7 +20,7 @@ ONCE = "once:"
 """Begins a token that is not requested a second time."""
 _FIRST_WAIT = 120
 _LONGEST_IN_FIRST_WAITS = 30
-_BEGIN_SECONDS = 2.5
+_BEGIN_SECONDS = 2.0
 """No look begins later in a tick. The next tick goes on from there."""
 _END_SECONDS = 40
 """Dagster ends a tick after 60."""
