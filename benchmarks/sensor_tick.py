@@ -5,10 +5,11 @@ run, and its commit record and ledger rows are copied for the others. The stream
 Pub/Sub fake. It fails if a tick takes 5 s or loads an engine.
 """
 
+import gc
 import json
 import multiprocessing
-import re
 import os
+import re
 import shutil
 import socket
 import sys
@@ -159,6 +160,8 @@ def with_pubsub(root: Path) -> float:
         topics = [service.topic() for _ in STREAMS]
         for name, topic in zip(STREAMS, topics, strict=True):
             write_contract(root, name, topic.config)
+        # The location before this one is garbage that no code server would have.
+        gc.collect()
         location = Location(root)
         idle = location.ticks("idle Pub/Sub", 10, "streams")
         for topic in topics:

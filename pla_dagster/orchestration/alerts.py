@@ -1,7 +1,6 @@
 """The sensor that tells each owner, once, of a failed contract, a late table or a stalled consumer."""
 
 import json
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ import dagster as dg
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.rhythm import promise_of
 from pla_dagster.errors import PlaError
-from pla_dagster.orchestration.watching import default_status, survey
+from pla_dagster.orchestration.watching import Crew, default_status, survey
 from pla_dagster.wording import counted, shortened
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ def _send(context: dg.SensorEvaluationContext, lake: "Lake", env: str, due: Mapp
         )
         return len(guarded(lambda: [lake.settle(f"alerts/{each.key}", "") for each in incidents]))
 
-    answers = survey(list(due), send, time.monotonic(), threads=len(due))
+    answers = survey(list(due), send, Crew(len(due)))
     for webhook, answer in answers.items():
         if isinstance(answer, Exception):
             cause = answer if isinstance(answer, PlaError) else type(answer).__name__

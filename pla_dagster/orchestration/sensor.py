@@ -7,7 +7,7 @@ from pla_dagster.contract.table import TableRef, Zone
 from pla_dagster.orchestration.names import asset_key
 from pla_dagster.orchestration.schedules import run_requests
 from pla_dagster.orchestration.selection import with_followers
-from pla_dagster.orchestration.watching import default_status, record_marks, watch
+from pla_dagster.orchestration.watching import Crew, default_status, record_marks, watch
 
 _DESCRIPTIONS: dict[Zone, str] = {
     "silver": "Builds a consumer, or a Silver with SQL or Python, when a table that it reads has changed.",
@@ -31,6 +31,7 @@ def _launched(project: Project, zone: Zone, refs: list[TableRef]) -> list[TableR
 
 
 def _tick(context: dg.SensorEvaluationContext, project: Project, zone: Zone, refs: list[TableRef]) -> dg.SensorResult:
+    crew = Crew.for_lake(project)
     # The code server loads Delta only once the sensor is on.
     from pla_dagster.zones.in_force import is_coming, request_for
     from pla_dagster.zones.status import unseen_inputs
@@ -48,7 +49,7 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, zone: Zone, ref
         table = request_for(project, name).table
         return unseen_inputs(project.settings, table, zone) if zone in table.derivations else None
 
-    watched = watch(context, {ref.name: [asset_key(ref)] for ref in refs}, work, mark)
+    watched = watch(context, {ref.name: [asset_key(ref)] for ref in refs}, work, mark, crew)
     due = _launched(project, zone, [TableRef(zone, name) for name in watched.due])
     return watched.result(run_requests(project, due, keyed=False), f"No {zone.title()} is waiting for a run.")
 

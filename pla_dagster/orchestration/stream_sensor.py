@@ -1,12 +1,14 @@
 """The sensor that starts a stream's run when messages or files wait, or when an earlier run left work in the lake."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 
 import dagster as dg
 
 from pla_dagster.contract.project import Project
-from pla_dagster.contract.source_models import FileSource
+from pla_dagster.contract.source_models import FileSource, PubSubSource
 from pla_dagster.contract.table import Table, TableRef, digest
 from pla_dagster.contract.triggers import is_long_running
 from pla_dagster.errors import PlaError
@@ -16,14 +18,13 @@ from pla_dagster.orchestration.schedules import run_requests
 from pla_dagster.orchestration.selection import chains
 from pla_dagster.orchestration.steps import Step
 from pla_dagster.orchestration.stream_job import JOB, followed_by, stream_config, stream_job
-from pla_dagster.orchestration.watching import ONCE, default_status, record_marks, watch
+from pla_dagster.orchestration.watching import ONCE, Crew, default_status, record_marks, watch
 
 _DRAIN_JOB = "drain_streams"
 _DRAIN_DESCRIPTION = "Takes what waits for streams through to Gold, and ends."
 _EDITION = "pla/contract"
 _SOURCE_SECONDS = 2.0
-_FOLDER_THREADS, _SUBSCRIPTION_THREADS = 8, 64
-"""A look at a folder is mostly work, and one at an idle subscription mostly waiting."""
+_SUBSCRIPTIONS_AT_ONCE = 64
 _FIRST_WAIT = 30
 _OWN_ZONES = ("bronze", "copper", "silver")
 
@@ -71,6 +72,11 @@ class _Streams:
             yield dg.RunRequest(job_name=_DRAIN_JOB, asset_selection=request.asset_selection, tags=request.tags)
 
     def tick(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        crew = Crew.for_lake(self.project, standing_by=_SUBSCRIPTIONS_AT_ONCE)
+        if any(isinstance(table.source, PubSubSource) for table in self.tables.values()):
+            # Here, or every thread would begin a look and then wait for it. Each look tells of a missing extra.
+            with suppress(ImportError):
+                import_module("pla_dagster.sources.messages.pubsub")
         # The code server loads Delta only once the sensor is on.
         from pla_dagster.sources.files.listing import list_files
         from pla_dagster.zones.arrivals import POLL, waiting
@@ -93,7 +99,8 @@ class _Streams:
                 self.lakes[name] = (marked, bool(status.behind), status.published_through)
             _, is_behind, position = self.lakes[name]
             try:
-                found = waiting(settings, table, _SOURCE_SECONDS)
+                with nullcontext() if isinstance(table.source, FileSource) else crew.standing_by():
+                    found = waiting(settings, table, _SOURCE_SECONDS)
             except PlaError:
                 if not is_behind:
                     raise
@@ -109,9 +116,7 @@ class _Streams:
         self._end_outdated(context.instance, lasting)
         assets = {name: [asset_key(TableRef(zone, name)) for zone in _OWN_ZONES] for name in self.tables}
         held = {name for run in lasting for name in followed_by(run)}
-        subscriptions = sum(not isinstance(table.source, FileSource) for table in self.tables.values())
-        threads = _FOLDER_THREADS + min(subscriptions, _SUBSCRIPTION_THREADS)
-        watched = watch(context, assets, work, mark, threads, held=held, first_wait=_FIRST_WAIT)
+        watched = watch(context, assets, work, mark, crew, held=held, first_wait=_FIRST_WAIT)
         return watched.result(self._requests(context, watched.due, len(lasting)), "Nothing waits for a stream's run.")
 
 

@@ -3,7 +3,8 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import digest
 from pla_dagster.errors import InfrastructureError, PlaError
 from pla_dagster.orchestration.dead_runs import UNFINISHED, end_dead_runs
+from pla_dagster.storage.locations import is_gcs
 from pla_dagster.wording import shortened
 
 T = TypeVar("T")
@@ -24,6 +26,7 @@ _BEGIN_SECONDS = 2.0
 """No look begins later in a tick. The next tick goes on from there."""
 _END_SECONDS = 40
 """Dagster ends a tick after 60."""
+_DISK_THREADS, _BUCKET_THREADS = 2, 8
 _LEAST_LOOKS = 16
 """However slow the machine is."""
 
@@ -69,10 +72,29 @@ def record_marks(project: Project) -> Callable[[Iterable[str]], list[str]]:
     return lambda names: [mark(name) for name in names]
 
 
-def survey(
-    names: Sequence[str], look: Callable[[str], T], started: float, threads: int = 1
-) -> dict[str, T | Exception]:
-    """The answers for as many of the first names as a tick has time for. `started` is by `time.monotonic`."""
+class Crew:
+    """The threads of one tick, whose time runs from here. Few work at once, so that what is begun is soon done."""
+
+    def __init__(self, working: int = 1, standing_by: int = 0) -> None:
+        self.started, self.size, self.at_work = time.monotonic(), working + standing_by, threading.Semaphore(working)
+
+    @classmethod
+    def for_lake(cls, project: Project, standing_by: int = 0) -> "Crew":
+        return cls(_BUCKET_THREADS if is_gcs(project.settings.lake) else _DISK_THREADS, standing_by)
+
+    @contextmanager
+    def standing_by(self) -> Iterator[None]:
+        """For the part of a look that only waits for a server. Another look may begin meanwhile."""
+        self.at_work.release()
+        try:
+            yield
+        finally:
+            self.at_work.acquire()
+
+
+def survey(names: Sequence[str], look: Callable[[str], T], crew: Crew) -> dict[str, T | Exception]:
+    """The answers for as many of the first names as a tick has time for."""
+    started = crew.started
     answers: dict[str, T | Exception] = {}
     turn, left = threading.Lock(), list(reversed(names))
 
@@ -84,14 +106,17 @@ def survey(
             return left.pop()
 
     def work() -> None:
-        while (name := take()) is not None:
-            try:
-                answers[name] = look(name)
-            except Exception as error:  # noqa: BLE001
-                answers[name] = error
+        while True:
+            with crew.at_work:
+                if (name := take()) is None:
+                    return
+                try:
+                    answers[name] = look(name)
+                except Exception as error:  # noqa: BLE001
+                    answers[name] = error
 
     # Not a pool, whose threads keep the process alive while a source hangs.
-    workers = [threading.Thread(target=work, daemon=True) for _ in range(min(threads, len(names)))]
+    workers = [threading.Thread(target=work, daemon=True) for _ in range(min(crew.size, len(names)))]
     for worker in workers:
         worker.start()
     for worker in workers:
@@ -120,7 +145,7 @@ def watch(
     assets: Mapping[str, Collection[dg.AssetKey]],
     work: Callable[[str], str | None],
     mark: Callable[[str], object] = lambda _: None,
-    threads: int = 1,
+    crew: Crew | None = None,
     *,
     held: Collection[str] = (),
     first_wait: float = _FIRST_WAIT,
@@ -131,7 +156,7 @@ def watch(
     `mark` is cheap, is JSON, and differs whenever `work` may. While it stays the same, `work` is not asked again;
     None always asks. `held` are the names that some other kind of run holds back.
     """
-    started, cursor, names = time.monotonic(), json.loads(context.cursor or "{}"), list(assets)
+    crew, cursor, names = crew or Crew(), json.loads(context.cursor or "{}"), list(assets)
     attempts = {name: Attempt(*entry) for name, entry in cursor.get("attempts", {}).items() if name in assets}
     settled = {name: entry for name, entry in cursor.get("settled", {}).items() if name in assets}
     start, busy = cursor.get("start", 0), keys_in_progress(context.instance)
@@ -142,7 +167,7 @@ def watch(
         seen = None if (marked := mark(name)) is None else digest(marked)
         return seen, None if seen and seen == settled.get(name) else work(name)
 
-    answers, due = survey(free, look, started, threads), []
+    answers, due = survey(free, look, crew), []
     for name, answer in answers.items():
         if isinstance(answer, Exception):
             # Only our own messages are known to hold no value and no secret.

@@ -101,9 +101,30 @@ def test_a_source_that_fails_holds_up_no_other(folder, instance, sources):
 def test_a_look_that_hangs_is_given_up(monkeypatch):
     monkeypatch.setattr(watching, "_END_SECONDS", 1)
     released = threading.Event()
-    answers = watching.survey(["hangs", "b"], lambda name: name == "b" or released.wait(), time.monotonic(), 2)
+    answers = watching.survey(["hangs", "b"], lambda name: name == "b" or released.wait(), watching.Crew(2))
     released.set()
     assert (type(answers["hangs"]), answers["b"]) == (InfrastructureError, True)
+
+
+def test_looks_that_wait_for_a_server_wait_together():
+    crew, together = watching.Crew(1, standing_by=2), threading.Barrier(3, timeout=30)
+
+    def look(_):
+        with crew.standing_by():
+            return together.wait()
+
+    assert sorted(watching.survey("abc", look, crew).values()) == [0, 1, 2]
+
+
+@pytest.mark.long
+def test_a_subscription_is_looked_into_and_keeps_its_message(embedded, instance, pubsub):
+    topic = pubsub.topic()
+    embedded.declare_stream("events", "id int key", fmt="pubsub", source=topic.config)
+    embedded.declare_stream("gone", "id int key", fmt="pubsub", source=topic.config | {"subscription_id": "gone"})
+    tick = Ticks(embedded, instance)
+    topic.publish({"id": 1})
+    assert (tick(), tick.launch()) == (["events"], True)
+    assert (ids_in(embedded, "gold.events"), tick()) == ([1], [])
 
 
 def test_a_tick_that_runs_out_of_time_is_continued_by_the_next(folder, instance, sources, monkeypatch):
