@@ -27,12 +27,11 @@ def throughput(project: ProjectFolder, messages: int) -> None:
         topic = PubSub(address).topic()
         project.declare_stream("t", *FIELDS, fmt="pubsub", source=topic.config)
         topic.publish(*map(event, range(messages)))
-        started = time.process_time()
-        reports = project.passes("t")
-    for zone, report in reports.items():
-        print(f"{zone:7} {report.seconds:5.1f} s  {messages / report.seconds:9,.0f} messages/s")
-    print(f"CPU of this process: {time.process_time() - started:.1f} s")
-    if reports["gold"].row_count != messages:
+        for zone in ZONES:
+            started = time.process_time()
+            report = project.step("t", zone)
+            print(f"{zone:7} {report.seconds:5.1f} s, {time.process_time() - started:5.1f} s of CPU  {report.message}")
+    if report.row_count != messages:
         sys.exit("Gold does not hold each message once")
 
 

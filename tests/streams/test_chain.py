@@ -4,6 +4,8 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import pytest
+
 from pla_dagster.zones.arrivals import waiting
 from tests.contract.test_samples import inline_samples
 from tests.support.invariants import files_holding
@@ -78,6 +80,7 @@ def test_redeliveries_are_dropped_across_batches_and_the_last_published_wins(pro
     assert (project.record("t").current("copper").action, len(project.delta("copper.t").file_uris())) == ("upkeep", 1)
 
 
+@pytest.mark.long
 def test_bronze_shows_the_declared_columns_and_loses_nothing_when_they_change(project):
     def declare(**shown):
         bronze = {"destination": {"destination_columns_schema": shown}}
@@ -100,6 +103,7 @@ def test_bronze_shows_the_declared_columns_and_loses_nothing_when_they_change(pr
     assert project.delta("bronze.t").metadata().partition_columns == ["dt_ingestion"]
 
 
+@pytest.mark.long
 def test_an_erased_subject_leaves_payloads_of_any_shape_and_stays_out(project):
     project.declare_stream("t", "id int key", field("email", "user.email", classification="pii"))
     own = ("m1", 1, {"id": 1, "user": {"email": "josé@example.test"}})
@@ -123,6 +127,7 @@ def test_a_tolerance_stops_the_stream_and_a_discarded_message_may_come_again(emb
     assert embedded.rows("gold.t") == [(1,)]
 
 
+@pytest.mark.long
 def test_a_replay_frees_a_message_once_and_a_mended_line_counts_as_new(embedded):
     embedded.declare("codes", "code string key")
     embedded.deliver("codes", "code\na\n")
@@ -153,3 +158,20 @@ def test_the_published_sample_runs_as_it_stands_against_googles_fake(project, pu
     assert project.rows("bronze.t", "payload", "attributes") == [(b"", '{"only": "é"}'), (b"\xff\0", "{}")]
     assert max(project.column("bronze.t", "publishTime")) < datetime.now(UTC)
     assert waiting(project.settings, project.load().tables["t"], 5) is None
+
+
+@pytest.mark.long
+def test_no_value_of_any_type_stops_the_stream(folder):
+    types = ["tinyint", "decimal(5,2)", "float", "boolean", "date", "timestamp", "binary", "string", "array<timestamp>"]
+    types += ["map<int,decimal(5,2)>", "struct<a:float>"]
+    names = {f"f{n}": datatype for n, datatype in enumerate(types)}
+    fields = [field(name, name, datatype) for name, datatype in names.items()]
+    folder.declare_stream("t", *fields, bronze={"destination": {"destination_columns_schema": names}})
+    values = ["1e999999999", "1e-999999999", "9" * 5000, "NaN", "-Infinity", "-0", "true", "null", '""', '"\\u0000"']
+    values += ['"\\ud800"', '"٣"', '"0000-00-00"', '"0001-01-01T00:00:00+14:00"', '"9999-12-31T23:59:59-14:00"']
+    values += ["[" * 5000, "[" * 190 + "]" * 190, '{"1": 1, "01": 2}', '{"": null}']
+    shapes = ("%s", "[%s]", '{"a": %s}', '{"1": %s}')
+    lines = [f'{{"{name}": {shape % value}}}' for name in names for value in values for shape in shapes]
+    send(folder, *lines)
+    accounting = folder.passes("t")["copper"].accounting
+    assert accounting.published + accounting.quarantined == len(lines)

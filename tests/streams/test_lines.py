@@ -67,7 +67,8 @@ def test_a_rotated_file_is_known_by_what_it_holds(stream):
 
 
 @pytest.mark.parametrize(
-    ("content", "words"), [(lines(1).decode().encode("utf-16"), "UTF-8"), (b"PAR1\0\n", "Parquet")]
+    ("content", "words"),
+    [(lines(1).decode().encode("utf-16"), "UTF-8"), (b"PAR1\0\n", "Parquet"), (b"{}\r{}", "carriage return")],
 )
 def test_a_file_of_another_kind_is_named_and_stops_no_other(stream, content, words):
     stream.deliver("t", content, "a.jsonl")

@@ -37,6 +37,8 @@ def _opened(file: SourceFile) -> Iterator[IO[bytes]]:
             refuse_known_format(content, head, "jsonl")
             if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or head[:4].count(0) > 1:
                 raise content.violation("it is not UTF-8, as a stream's files must be.")
+            if b"}\r{" in head:
+                raise content.violation("its lines end in a carriage return alone; have them end in a line feed.")
             yield plain
     except DAMAGE:
         raise ViolationError(f"{file.name}: the compressed data is incomplete or damaged.") from None
