@@ -12,6 +12,7 @@ from dbt.adapters.base.relation import BaseRelation
 from dbt.adapters.contracts.connection import AdapterResponse
 from dbt.adapters.spark.column import SparkColumn
 from dbt.adapters.spark.impl import SparkAdapter
+from dbt.flags import get_flags
 
 from pla_dagster.contract.columns import visible_to_sql
 from pla_dagster.contract.table import Column, TableRef
@@ -33,7 +34,9 @@ class PlaAdapter(SparkAdapter):
     def __init__(self, config: Any, mp_context: SpawnContext) -> None:
         super().__init__(config, mp_context)
         assert isinstance(self.connections, PlaConnectionManager)
-        self._invocation = self.connections.invocation = Invocation(Path(config.project_root))
+        # `dbt debug` gives only the profile.
+        directory = getattr(config, "project_root", None) or getattr(get_flags(), "PROJECT_DIR", None) or "."
+        self._invocation = self.connections.invocation = Invocation(Path(directory))
 
     def _build(self) -> Build:
         if self._invocation.build is None:

@@ -19,7 +19,7 @@ from pla_dagster.lake.layout import open_lake
 from pla_dagster.lake.models import open_models
 from pla_dagster.wording import counted
 from pla_dagster.zones.dbt.build import Build
-from pla_dagster.zones.dbt.launch import NOT_PUBLISHED
+from pla_dagster.zones.dbt.launch import NOT_PUBLISHED, NOTHING_NEW, PUBLISHED
 from pla_dagster.zones.dbt.session import Session
 from pla_dagster.zones.dbt.state import Tested
 
@@ -40,7 +40,7 @@ class Invocation:
         self._root, self._lake = _absolute("PLA_PROJECT"), _absolute("PLA_LAKE")
         self._lock = ExitStack()
         self._is_whole = False
-        self._models = 0
+        self._nodes: set[str] = set()
         self.build: Build | None = None
 
     @cached_property
@@ -79,14 +79,16 @@ class Invocation:
         if step:
             self.build = Build(self.session, step, is_forced=bool(arguments.get("full_refresh")))
             self._is_whole = command == "build" and not any(map(arguments.get, _NARROWING))
-            self._models = len(nodes.stored_models(graph))
+            tests = (node for node in graph["nodes"].values() if node["resource_type"] == "test")
+            # A default selector narrows a build with no argument to show for it.
+            self._nodes = {node["unique_id"] for node in (*nodes.stored_models(graph), *tests)}
 
     def record(self, results: Sequence[Any]) -> None:
         if self.build is None:
             return
         if any(str(result.status) not in _GOOD for result in results):
             _log.warning("%s, since the build failed.", NOT_PUBLISHED)
-        elif not self._is_whole or len(self.build.models) < self._models:
+        elif not self._is_whole or self._nodes - {result.node.unique_id for result in results}:
             _log.warning("%s: only a whole `dbt build` publishes, and this was a rehearsal.", NOT_PUBLISHED)
         else:
             tests = {
@@ -95,7 +97,7 @@ class Invocation:
                 if str(result.node.resource_type) in ("test", "unit_test")
             }
             has_changed = self.build.publish(self._files, tests)
-            _log.info(f"Published {counted(self._models, 'model')}." if has_changed else "Nothing is new.")
+            _log.info(f"{PUBLISHED} {counted(len(self.build.models), 'model')}." if has_changed else f"{NOTHING_NEW}.")
         self.close()
 
     def close(self) -> None:

@@ -19,6 +19,7 @@ from pla_dagster.lake import delta
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import evaluated, guarded, planned
 from pla_dagster.lake.layout import DOMAIN_METADATA, LEDGER, STORED_ZONES, Lake, open_lake
+from pla_dagster.lake.models import owners
 from pla_dagster.zones.deletes.trail import TRAIL
 from pla_dagster.zones.reading import Snapshot
 from pla_dagster.zones.stored_hashes import stored_hashes, with_hashed_literals
@@ -72,7 +73,7 @@ def _open(
         raise InvalidError(f"{ref.stored.name} is a consumer, which has only a Silver and a Gold")
     if ref.zone in STORED_ZONES and ref.stored.name in contract_names(settings):
         raise InvalidError(f"{ref} has not been built, and its contract is invalid; `pla validate` says why")
-    raise InvalidError(f"unknown table {ref}{did_you_mean(str(ref), map(str, names))}")
+    raise InvalidError(f"unknown table {ref}{did_you_mean(str(ref), map(str, [*names, *owners(lake)]))}")
 
 
 def lenient_hash_use(sql: str, schemas: Schemas, hashes: Mapping[TableRef, Hashes]) -> HashUse:

@@ -71,9 +71,16 @@ def test_only_a_whole_build_that_succeeds_publishes(embedded):
     for rehearsal in (["run"], ["build", "--exclude", "no_beast"], ["build", "--empty"]):
         succeeded, said = consumer.dbt(*rehearsal)
         assert (succeeded, "rehearsal" in said) == (True, True), said
+    untested = {"method": "resource_type", "value": "model", "indirect_selection": "empty"}
+    selectors = consumer.write(
+        "selectors.yml", {"selectors": [{"name": "untested", "default": True, "definition": untested}]}
+    )
+    assert "rehearsal" in consumer.builds()
+    selectors.unlink()
     assert [row[0] for row in consumer.rows("silver.shop_orders")] == [1, 2]
     assert (consumer.rows("gold.shop_total"), consumer.processed) == ([(30,)], {"orders": 1})
     assert consumer.dbt("test")[0]
+    assert consumer.dbt("debug", "--connection")[0]
 
     deliver(embedded, "c", "3,6,cy.canary@example.test,U")
     embedded.passes("orders", "silver")

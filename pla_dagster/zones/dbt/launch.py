@@ -22,7 +22,8 @@ from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.table import digest
 from pla_dagster.errors import InfrastructureError, InvalidError, PlaError, ViolationError
 
-NOT_PUBLISHED = "Nothing was published"
+PUBLISHED, NOTHING_NEW, NOT_PUBLISHED = "Published", "Nothing is new", "Nothing was published"
+"""How the adapter ends a build."""
 ERROR_HEADINGS: dict[type[PlaError], str] = {
     InfrastructureError: "Infrastructure",
     InvalidError: "Contract",
@@ -97,7 +98,7 @@ def run_dbt(settings: Settings, consumer: DbtConsumer, *arguments: str, artifact
         command = [sys.executable, "-P", "-c", "from dbt.cli.main import cli; cli()", *arguments]
         command += ["--project-dir", str(consumer.directory), "--target-path", folder, "--log-path", folder]
         command += ["--log-format", "json", "--log-level-file", "none", "--no-use-colors"]
-        command += ["--no-send-anonymous-usage-stats"]
+        command += ["--log-level", "info", "--no-quiet", "--no-send-anonymous-usage-stats"]
         done = subprocess.run(
             command,
             cwd=consumer.directory,

@@ -16,7 +16,7 @@ from pla_dagster.lake.models import as_ref, open_models
 from pla_dagster.wording import counted
 from pla_dagster.zones.consumption import lags
 from pla_dagster.zones.dbt import state
-from pla_dagster.zones.dbt.launch import NOT_PUBLISHED, Ran, manifest_of, run_dbt
+from pla_dagster.zones.dbt.launch import NOT_PUBLISHED, NOTHING_NEW, PUBLISHED, Ran, manifest_of, run_dbt
 from pla_dagster.zones.protocol import Outcome, Report
 from pla_dagster.zones.reading import Snapshot
 
@@ -87,7 +87,7 @@ def _run(project: Project, consumer: DbtConsumer, is_forced: bool) -> Result:
     # It refuses a profile that would build somewhere else.
     manifest_of(settings, consumer)
     ran = run_dbt(settings, consumer, "build", *["--full-refresh"] * is_forced, artifact="run_results.json")
-    if ran.status == 0 and not any("Published" in line or "Nothing is new" in line for line in ran.lines("info")):
+    if ran.status == 0 and not any(PUBLISHED in line or NOTHING_NEW in line for line in ran.lines("info")):
         ran = replace(ran, status=2, log=[("error", line) for line in ran.lines("warn")])
     if ran.status and state.owes_purge(lake, consumer.name):
         message = "warning: until it builds, %s holds what its sources have erased or now protect"
