@@ -11,6 +11,7 @@ from pla_dagster.contract.table import Column, Derivation, TableRef
 from pla_dagster.lake.layout import open_lake
 from pla_dagster.zones.reading import Snapshot
 from pla_dagster.zones.stored_hashes import stored_hashes
+from pla_dagster.zones.transforms import with_hashes_as_pii
 
 
 def _traced(derivation: Derivation, stored: tuple[Column, ...], schemas: Schemas) -> tuple[Column, ...]:
@@ -39,5 +40,5 @@ def with_built_columns(project: Project) -> Project:
             schemas = {read: [c for c in columns[read.stored] if c.name[0] != "_"] for read in derivation.inputs}
             hashes[ref] = stored_hashes(snapshot, project.tables, ref)
             traced = _traced(derivation, snapshot.columns(ref), schemas)
-            columns[ref] = as_stated(traced, derivation.columns, hashes[ref])
+            columns[ref] = with_hashes_as_pii(as_stated(traced, derivation.columns, hashes[ref]), hashes[ref])
     return replace(project, columns=columns, hashes=hashes)

@@ -48,6 +48,19 @@ class Computation:
     def rows(self, ref: TableRef, columns: Sequence[Column]) -> "DataFrame":
         return only(self.snapshot.rows(ref, self.step.engine), columns)
 
+    def hashes(self) -> dict[TableRef, Hashes]:
+        inputs = self.request.table.derivations[self.zone].inputs
+        return {ref: stored_hashes(self.snapshot, self.snapshot.tables, ref) for ref in inputs}
+
+    def hash_values(self) -> list[Callable[[], "DataFrame"]]:
+        """Each of the inputs' columns of text that holds hashes, to be read only if it is needed."""
+        return [
+            partial(self.rows, ref, [column])
+            for ref, hashes in self.hashes().items()
+            for column in (self.snapshot.columns(ref) if hashes else ())
+            if column.name.lower() in hashes and column.type == "string"
+        ]
+
 
 def _query(job: Computation, sql: str, hashes: Mapping[TableRef, Hashes], view: Callable[["DataFrame"], str]) -> Result:
     # sqlglot is slow to import, and most contracts have no SQL.
@@ -75,8 +88,7 @@ def _query(job: Computation, sql: str, hashes: Mapping[TableRef, Hashes], view: 
 def compute(job: Computation) -> Iterator[Result]:
     """The rows can be read until the block ends."""
     table, engine = job.request.table, job.step.engine
-    derivation = table.derivations[job.zone]
-    hashes = {ref: stored_hashes(job.snapshot, job.snapshot.tables, ref) for ref in derivation.inputs}
+    derivation, hashes = table.derivations[job.zone], job.hashes()
     if derivation.sql:
         with engine.views() as view:
             yield _query(job, derivation.sql, hashes, view)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pla_dagster.contract.hashes import UNKNOWN
 from pla_dagster.contract.stated_classes import as_stated
-from pla_dagster.contract.table import Table, TableRef, Zone
+from pla_dagster.contract.table import Column, Table, TableRef, Zone
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake.record import Pin
 from pla_dagster.lake.step import Step
@@ -13,12 +13,12 @@ from pla_dagster.wording import counted
 from pla_dagster.zones.computing import Computation, compute
 from pla_dagster.zones.consumption import consumed_by, publish_consumed, stage_consumed, unconsumed_run
 from pla_dagster.zones.derived_checks import check_key, key_holds
-from pla_dagster.zones.in_force import record_contract
+from pla_dagster.zones.in_force import published_snapshot, record_contract
 from pla_dagster.zones.protocol import Report, Request
 from pla_dagster.zones.reading import Snapshot
 from pla_dagster.zones.reports import report
 from pla_dagster.zones.stored_hashes import stored_hashes
-from pla_dagster.zones.transforms import with_renamed_hashes
+from pla_dagster.zones.transforms import with_hashes_as_pii, written_hashes
 
 _CHOICE = "choice"
 """In the pin of Copper's current rows: its contract's key and order, which decide them as much as the rows do."""
@@ -105,15 +105,22 @@ def _write(step: Step, request: Request, zone: Zone, snapshot: Snapshot, pins: M
     """Stages the table, unless its key does not hold."""
     table, derivation = request.table, request.table.derivations[zone]
     key = shared_hash_key(snapshot, TableRef(zone, table.name), derivation.inputs)
-    with compute(Computation(step, request, zone, snapshot)) as result:
-        columns = as_stated(result.columns, derivation.columns, result.hashes)
-        step.define(zone, result.rows, {column.name: column.classification for column in columns})
-        result.evaluate(lambda: step.overwrite(zone, result.rows))
+    with compute(job := Computation(step, request, zone, snapshot)) as result:
+
+        def write(columns: Sequence[Column]) -> None:
+            step.define(zone, result.rows, {column.name: column.classification for column in columns})
+            result.evaluate(lambda: step.overwrite(zone, result.rows))
+
+        columns, hashes = as_stated(result.columns, derivation.columns, result.hashes), result.hashes
+        write(columns)
+        if derivation.transform:
+            hashes = written_hashes(step, zone, columns, hashes, job.hash_values())
+            if (protected := with_hashes_as_pii(columns, hashes)) != columns:
+                write(columns := protected)
     checks = check_key(step, table, zone)
     if broken := next((check for check in checks if not check.passed), None):
         step.take_back()
         return report(step, zone, "failed", f"{broken.message}\n{zone}.{table.name} is unchanged.", checks=checks)
-    hashes = with_renamed_hashes(step, zone, columns, result.hashes) if derivation.transform else result.hashes
     detail = {"key": key, "hashes": hashes}
     written = step.stage(zone, "replace", data_hash=table.data_hash(zone), inputs=pins, detail=detail)
     inputs = ", ".join(f"{name} (version {pin['version']})" for name, pin in pins.items())
@@ -130,12 +137,14 @@ def _as_recorded(step: Step, result: Report) -> Report:
 
 def run_derived(step: Step, request: Request, zone: Zone) -> Report:
     table, inputs = request.table, request.table.derivations[zone].inputs
-    snapshot = Snapshot(step.lake, {**request.related, table.name: table})
+    snapshot = published_snapshot(request, step.lake, inputs)
     if zone == "silver":
         _refuse_to_orphan(step)
     if missing := [ref for ref in inputs if snapshot.written(ref) is None]:
         return _waiting(step, request, zone, missing)
-    consumed = consumed_by(snapshot, table) if zone == "silver" else None
+    # A Gold may read the producer's Copper too, and no more than Silver a version of it that does not serve.
+    reads_producer = table.consumes and any(str(ref.stored) == table.consumes.table for ref in inputs)
+    consumed = consumed_by(snapshot, table) if reads_producer else None
     is_rebuild = request.options.rebuild or _can_mend_hashes(snapshot, TableRef(zone, table.name), inputs)
     if pins := _pins(snapshot, table, zone) if is_rebuild else unseen_pins(snapshot, table, zone):
         result = _write(step, request, zone, snapshot, pins)
@@ -143,7 +152,7 @@ def run_derived(step: Step, request: Request, zone: Zone) -> Report:
         result = Report(TableRef(zone, table.name), "unchanged", "no input has changed", checks=key_holds(table, zone))
     if result.outcome == "failed":
         return result
-    if consumed:
+    if consumed and zone == "silver":
         with record_contract(step, table):
             stage_consumed(step, [consumed])
             step.commit()

@@ -19,6 +19,7 @@ from pla_dagster.lake.ledger import VERDICT
 from pla_dagster.lake.record import Commit, Record
 from pla_dagster.lake.step import Step
 from pla_dagster.zones.protocol import Request
+from pla_dagster.zones.reading import Snapshot
 
 _CONTRACT = "contract"
 
@@ -87,6 +88,15 @@ def as_published(request: Request, record: Record, table: Table) -> Table:
     return next(
         (each for each in last_passed(request, record, table) if each.data_hash("copper") == copper.data_hash), table
     )
+
+
+def published_snapshot(request: Request, lake: Lake, read: Collection[TableRef]) -> Snapshot:
+    """For reading these tables, each under the contract that fits its Copper's rows."""
+    written, fitting = {**request.related, request.table.name: request.table}, dict[str, Table]()
+    snapshot = Snapshot(lake, fitting)
+    for name in {ref.stored.name for ref in read} & written.keys():
+        fitting[name] = as_published(request, snapshot.record(name), written[name])
+    return snapshot
 
 
 def _running(project: Project, table: Table) -> Table:

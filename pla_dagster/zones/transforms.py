@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ from pla_dagster.zones.projection import count_by
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+_HASH = "[0-9a-f]{64}"
 _IN_A_WORKER = re.compile(r"PythonException|Python worker|Traceback \(most recent call last\)")
 _UNKNOWN_NAME = re.compile("No field named|attribute|UNRESOLVED|CANNOT_RESOLVE")
 
@@ -83,11 +85,41 @@ def kept_hashes(columns: Sequence[Column], hashes: Mapping[TableRef, Hashes]) ->
     return {name: hashed for each in hashes.values() for name, hashed in each.items() if name in texts}
 
 
-def with_renamed_hashes(step: Step, zone: Zone, columns: Sequence[Column], kept: Hashes) -> Hashes:
-    """Only the written values show where else a hash has gone. SQL must not compare such a column with clear text."""
-    new = [c.name for c in columns if (c.classification, c.type) == ("pii", "string") and c.name.lower() not in kept]
-    if not new:
+def _shares_a_hash(rows: "DataFrame", name: str, inputs: Sequence[Callable[[], "DataFrame"]]) -> bool:
+    """Text that only looks like one, such as a checksum, does not."""
+
+    def digests(frame: "DataFrame", column: str) -> "DataFrame":
+        found = frame.selectExpr(f"regexp_extract({quoting.name(column)}, '({_HASH})', 1) AS digest")
+        return found.where("digest <> ''")
+
+    theirs = reduce(lambda a, b: a.union(b), (digests(frame := read(), frame.columns[0]) for read in inputs))
+    return bool(digests(rows, name).join(theirs, "digest", "left_semi").limit(1).count())
+
+
+def written_hashes(
+    step: Step, zone: Zone, columns: Sequence[Column], kept: Hashes, inputs: Sequence[Callable[[], "DataFrame"]]
+) -> Hashes:
+    """Only the written values show what Python did with the hashes. SQL must compare none of them with clear text."""
+    texts = [column for column in columns if column.type == "string" and (inputs or column.classification == "pii")]
+    if not texts:
         return kept
-    conditions = [f"{quoting.name(name)} RLIKE '[0-9a-f]{{64}}'" for name in new]
-    counts = count_by(step.engine.read(step.location(zone)), [], conditions)[0]
-    return {**kept, **{name.lower(): Hashed(name, MIXED) for name, count in zip(new, counts, strict=True) if count}}
+
+    def is_unexpected(column: Column) -> str:
+        name, hashed = quoting.name(column.name), kept.get(column.name.lower())
+        if hashed is None:
+            return f"{name} RLIKE '{_HASH}'"
+        others = (f"{name} <> {quoting.text(text)}" for text in hashed.stand_ins)
+        return " AND ".join([f"NOT ({name} RLIKE '^{_HASH}$')", *others])
+
+    rows = step.engine.read(step.location(zone))
+    counts = count_by(rows, [], list(map(is_unexpected, texts)))[0]
+    return dict(kept) | {
+        column.name.lower(): Hashed(column.name, MIXED)
+        for column, count in zip(texts, counts, strict=True)
+        if count and (column.classification == "pii" or _shares_a_hash(rows, column.name, inputs))
+    }
+
+
+def with_hashes_as_pii(columns: Sequence[Column], hashes: Hashes) -> tuple[Column, ...]:
+    """A hash still tells people apart, whatever the column is called and whatever the contract says of it."""
+    return tuple(replace(c, classification="pii", reason=None) if c.name.lower() in hashes else c for c in columns)

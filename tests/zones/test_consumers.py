@@ -67,6 +67,19 @@ def test_a_failed_run_is_never_consumed(embedded):
     assert (embedded.rows("gold.revenue"), lag(embedded)) == ([(25,)], [("revenue", 1, 0)])
 
 
+def test_a_change_that_keeps_failing_at_the_producer_does_not_reach_the_consumer(embedded):
+    embedded.deliver("sales", "id,currency\n1,EUR\n1,USD\n")
+    embedded.declare("sales", "id int key", "currency string", mode="incremental")
+    embedded.consume("plain", "sales")
+    embedded.passes("sales", through="copper")
+    for change in (["currency string key"], ["currency string", "absent string"]):
+        embedded.declare("sales", "id int key", *change, mode="incremental", min_rows=9)
+        embedded.fails("sales")
+
+        embedded.step("plain", "silver")
+        assert embedded.rows("silver.plain") == [(1, "USD")]
+
+
 def test_a_run_that_passes_during_the_build_is_neither_read_nor_noted(embedded, monkeypatch):
     from pla_dagster.zones import derived
 
@@ -97,6 +110,9 @@ def test_only_a_compatible_version_is_consumed(embedded):
         embedded.run("revenue")
     assert (embedded.rows("gold.revenue"), lag(embedded)) == ([(32,)], [("revenue", 2, 1)])
     assert "which does not serve 1.0.0" in embedded.problems()[0]
+    embedded.consume("revenue", "sales", gold={"sql": "select id from copper.sales__current"}, version="1.0.0")
+    with pytest.raises(InvalidError, match="written for version"):
+        embedded.step("revenue", "gold")
 
 
 def test_a_join_that_multiplies_rows_fails_the_key_and_publishes_nothing(embedded):

@@ -38,6 +38,23 @@ def test_a_new_column_is_as_sensitive_as_the_most_sensitive_input_unless_declare
         project.sql("select rank from gold.sales where buyer = 'b@example.com'")
 
 
+def test_a_hash_stays_pii_wherever_the_code_puts_it_and_a_checksum_is_none(project):
+    body = """
+        email = F.when(F.col("id") == 2, F.col("email")).otherwise("none").alias("email")
+        checksum = F.sha2("town", 256).alias("checksum")
+        return sales.select(email, checksum, F.col("email").alias("buyer"), F.concat("town", "email").alias("town"))
+    """
+    lowered = {"classification": "public", "reason": "It names nobody."}
+    write(project, body, columns={"buyer": lowered, "checksum": dict(lowered)})
+    project.passes("sales")
+
+    classes = classifications(project, "gold.sales")
+    assert classes == {"email": "pii", "checksum": "public", "buyer": "pii", "town": "pii"}
+    for name in ("email", "buyer", "town"):
+        with pytest.raises(InvalidError, match=f"'{name}'"):
+            project.sql(f"select checksum from gold.sales where {name} = 'none'")
+
+
 def test_an_edit_of_the_code_rebuilds_and_a_comment_does_not(embedded):
     outcomes = []
     for body in ("return sales", "return sales  # all of them", "return sales.where('id = 2')"):
