@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from pla_dagster.contract.authority_models import CatalogEntry
+from pla_dagster.contract.consumer_checks import subscribers
 from pla_dagster.contract.problems import Problem
 from pla_dagster.contract.project import InvalidContract, Project
 from pla_dagster.contract.rhythm import schedule_of
@@ -53,7 +54,7 @@ def _rule(table: Table, rule: BoundRule) -> Json:
     }
 
 
-def _table(table: Table, lineage: Lineage, now: datetime) -> Json:
+def _table(table: Table, subscribed: Sequence[str], lineage: Lineage, now: datetime) -> Json:
     return {
         "name": table.name,
         "domain": table.domain,
@@ -62,7 +63,7 @@ def _table(table: Table, lineage: Lineage, now: datetime) -> Json:
         "source_owner": table.source_owner,
         "lake_owner": table.lake_owner,
         "producer": table.copper_owner,
-        "consumers": table.consumers,
+        "consumers": list(dict.fromkeys([*table.consumers, *subscribed])),
         "version": table.contract_version,
         "effective_date": table.effective_date,
         "not_yet_effective": bool(table.effective_date and table.effective_date > now.date()),
@@ -130,10 +131,13 @@ def gather(project: Project, now: datetime) -> Content:
     problems_in: dict[str, list[Problem]] = defaultdict(list)
     for problem in project.problems:
         problems_in[problem.file].append(problem)
-    today = in_force(project)
+    today, owners = in_force(project), subscribers(project.subscriptions)
     for name, running in today.tables.items():
         table = project.tables[name]
-        shown, quality = _table(table, lineage, now), read_quality(project.settings, table, running)
+        shown, quality = (
+            _table(table, owners.get(name, ()), lineage, now),
+            read_quality(project.settings, table, running),
+        )
         shown["still_runs"] = None if running is table else {"version": running.contract_version}
         problems = _problems([problem for file in shown["files"] for problem in problems_in[file]])
         tables.append(shown | quality.standing | {"problems": problems})

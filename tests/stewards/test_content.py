@@ -2,6 +2,7 @@ import pytest
 
 from pla_dagster.stewards.build import build_site
 from tests.stewards.company import HOSTILE, delivered
+from tests.support.dbt import Consumer
 
 
 def built(project):
@@ -25,6 +26,14 @@ def everything(project):
 @pytest.fixture(scope="module")
 def tables(company):
     return {table["name"]: table for table in delivered(company.root / ".catalog", "catalog")["tables"]}
+
+
+def test_those_who_subscribe_are_among_a_tables_consumers(folder):
+    folder.declare("orders", "id int", consumers=["finance-team", "audit"])
+    folder.consume("revenue", "orders")
+    Consumer(folder, "shop")
+
+    assert built(folder)["orders"]["consumers"] == ["finance-team", "audit", "shop-team"]
 
 
 def test_each_contract_has_its_status(tables):
