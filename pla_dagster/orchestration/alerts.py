@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -32,7 +32,7 @@ def _unsent(project: Project, lake: "Lake", incidents: Sequence["Incident"]) -> 
 
     sent = {file.rpartition("/")[2]: file for file in lake.files(lake.private("alerts"))}
     # Nothing is known of an invalid contract's other incidents, so they are not over.
-    unknown = tuple(subject_key(contract.name) for contract in project.invalid)
+    unknown = tuple(subject_key(contract.name) for contract in (*project.invalid, *project.invalid_consumers))
     for key in sent.keys() - {incident.key for incident in incidents}:
         if not key.startswith((*unknown, ".")):
             lake.remove_file(sent[key])
@@ -60,7 +60,7 @@ def _send(context: dg.SensorEvaluationContext, lake: "Lake", env: str, due: Mapp
     return sum(answer for answer in answers.values() if isinstance(answer, int))
 
 
-def _tick(context: dg.SensorEvaluationContext, written: Project) -> dg.SensorResult:
+def _tick(context: dg.SensorEvaluationContext, written: Project, unloaded: Collection[str]) -> dg.SensorResult:
     # The code server loads Delta only once the sensor is on.
     from pla_dagster.lake.failures import guarded
     from pla_dagster.lake.layout import open_lake
@@ -69,24 +69,26 @@ def _tick(context: dg.SensorEvaluationContext, written: Project) -> dg.SensorRes
 
     project, now, before = in_force(written), _now(), json.loads(context.cursor or "{}")
     settings, alerts = project.settings, project.settings.platform.alerts
-    since = {name: before.get(name, int(now.timestamp())) for name, each in project.tables.items() if promise_of(each)}
+    names = [name for name, table in project.tables.items() if promise_of(table)]
+    names += [each.consumer for each in project.subscriptions]
+    since = {name: before.get(name, int(now.timestamp())) for name in names}
     watched = {name: datetime.fromtimestamp(seconds, UTC) for name, seconds in since.items()}
     lake = guarded(lambda: open_lake(settings.lake))
-    incidents = guarded(lambda: open_incidents(project, lake, watched, now))
+    incidents = guarded(lambda: open_incidents(project, lake, watched, now, unloaded))
     unsent = guarded(lambda: _unsent(project, lake, incidents))
     due: dict[str, list[Incident]] = defaultdict(list)
     for incident in unsent:
         due[alerts.webhooks.get(incident.owner or "") or alerts.default_webhook or ""].append(incident)
     if unheard := due.pop("", None):
-        names = shortened(sorted({each.owner or each.subject for each in unheard}), 10)
-        context.log.warning(f"No webhook for {names}; add to `alerts.webhooks`, or set `alerts.default_webhook`")
+        owners = shortened(sorted({each.owner or each.subject for each in unheard}), 10)
+        context.log.warning(f"No webhook for {owners}; add to `alerts.webhooks`, or set `alerts.default_webhook`")
     sent = _send(context, lake, settings.env, due)
     summary = f"{counted(len(incidents), 'incident')} open: {sent} sent now, {len(unsent) - sent} waiting."
     return dg.SensorResult(skip_reason=summary, cursor=json.dumps(since))
 
 
-def alert_sensors(project: Project) -> list[dg.SensorDefinition]:
-    """None where platform.yaml names no webhook."""
+def alert_sensors(project: Project, unloaded: Collection[str] = ()) -> list[dg.SensorDefinition]:
+    """None where platform.yaml names no webhook. `unloaded` are the dbt consumers that have no models."""
 
     @dg.sensor(
         minimum_interval_seconds=60,
@@ -94,7 +96,7 @@ def alert_sensors(project: Project) -> list[dg.SensorDefinition]:
         default_status=default_status(project),
     )
     def alerts(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _tick(context, project)
+        return _tick(context, project, unloaded)
 
     configured = project.settings.platform.alerts
     return [alerts] if configured.webhooks or configured.default_webhook else []

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
@@ -30,8 +31,10 @@ Event = dg.MaterializeResult[None] | dg.AssetCheckResult
 def build_consumer(project: Project, consumer: DbtConsumer, options: LoadOptions) -> "Result":
     # The code server only describes assets, and needs neither Arrow nor Delta.
     from pla_dagster.zones.dbt.step import run_consumer
+    from pla_dagster.zones.health import noting
 
-    return run_consumer(project, consumer, is_forced=options.rebuild)
+    build = partial(run_consumer, project, consumer, is_forced=options.rebuild)
+    return noting(project, consumer.name, "dbt", build, lambda result: result.summary)
 
 
 def _metadata(model: Report, spec: dg.AssetSpec | None) -> dict[str, Any]:

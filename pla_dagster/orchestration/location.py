@@ -55,7 +55,7 @@ def build_definitions(
             assets=assets,
             schedules=schedules,
             sensors=[
-                *alert_sensors(project),
+                *alert_sensors(project, project.dbt_consumers.keys() - models),
                 *following_sensors(project),
                 stream_sensor(project, step, retry_waits),
                 *dbt_sensors(project, models),

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import wraps
-from typing import Concatenate, ParamSpec
+from functools import partial, wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.rhythm import promise_of
@@ -17,24 +17,26 @@ from pla_dagster.zones.in_force import is_coming
 from pla_dagster.zones.protocol import LoadOptions, Report
 
 P = ParamSpec("P")
+T = TypeVar("T")
 RunZone = Callable[Concatenate[Project, str, Zone, LoadOptions, P], Report]
 VIOLATED, INVALID, OUTAGE = "violated", "invalid", "outage"
 
 
-def _state(table: Table, zone: Zone, outcome: Report | PlaError) -> str | None:
+def _state(project: Project, name: str, zone: str, outcome: Report | PlaError) -> str | None:
     if isinstance(outcome, PlaError):
         return {InfrastructureError: OUTAGE, InvalidError: INVALID}.get(type(outcome), VIOLATED)
     if outcome.outcome == "failed":
         # A verdict stands in the ledger, until it is followed by a pass or a discard.
         return None if zone == "copper" and outcome.facts.get("status") == "FAILED" else VIOLATED
+    if zone != "copper" or outcome.outcome == "skipped":
+        return None
     # The version that runs until then may have terms that the coming one has not.
-    has_terms = promise_of(table) or is_coming(table)
-    return health.DELIVERED if zone == "copper" and outcome.outcome != "skipped" and has_terms else None
+    return health.DELIVERED if promise_of(table := project.tables[name]) or is_coming(table) else None
 
 
-def note_outcome(project: Project, name: str, zone: Zone, outcome: Report | PlaError) -> None:
+def _note(project: Project, name: str, zone: str, outcome: Report | PlaError) -> None:
     """Never raises: the step's own outcome matters more."""
-    state = _state(project.tables[name], zone, outcome)
+    state = _state(project, name, zone, outcome)
     try:
         guarded(lambda: health.put(open_lake(project.settings.lake), name, zone, state))
     except PlaError as error:
@@ -42,21 +44,26 @@ def note_outcome(project: Project, name: str, zone: Zone, outcome: Report | PlaE
             logging.getLogger("pla").warning("warning: alerts will not know how %s.%s ended: %s", zone, name, error)
 
 
+def noting(project: Project, name: str, zone: str, run: Callable[[], T], report_of: Callable[[T], Report]) -> T:
+    try:
+        result = run()
+    except PlaError as error:
+        _note(project, name, zone, error)
+        raise
+    _note(project, name, zone, report_of(result))
+    return result
+
+
 def noting_outcomes(run: RunZone[P]) -> RunZone[P]:
     @wraps(run)
     def noted(
         project: Project, name: str, zone: Zone, options: LoadOptions, /, *more: P.args, **named: P.kwargs
     ) -> Report:
+        step = partial(run, project, name, zone, options, *more, **named)
         if zone == "bronze" and (options.rebuild or options.is_backfill):
             # Neither says whether the next regular load will work, and an operator is watching.
-            return run(project, name, zone, options, *more, **named)
-        try:
-            report = run(project, name, zone, options, *more, **named)
-        except PlaError as error:
-            note_outcome(project, name, zone, error)
-            raise
-        note_outcome(project, name, zone, report)
-        return report
+            return step()
+        return noting(project, name, zone, step, lambda report: report)
 
     return noted
 

@@ -3,8 +3,8 @@
 An incident's words are made here, of names, counts and times. No error's message goes into them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -19,7 +19,7 @@ from pla_dagster.zones.health import INVALID, OUTAGE, VIOLATED, last_delivery, l
 _PATIENCE = timedelta(minutes=5)
 """With an outage, which a step's retries may yet get past."""
 _CAUSES = {
-    VIOLATED: "its data broke the contract",
+    VIOLATED: "its data broke the contract or a test",
     INVALID: "its contract, its code or a setting is wrong",
     OUTAGE: "a source, the engine or the storage is failing",
 }
@@ -66,7 +66,7 @@ def _last_verdicts(lake: Lake) -> dict[str, list[Row]]:
     return found
 
 
-def _failures(table: Table, verdicts: Sequence[Row], notes: Sequence[health.Note], now: datetime) -> Iterator[Incident]:
+def _failed_verdict(table: Table, verdicts: Sequence[Row]) -> Iterator[Incident]:
     name = table.name
     settled = [row["run_seq"] for row in verdicts if row["status"] == "PASSED" or row["decision"] == "discard"]
     if verdicts and (last := verdicts[-1])["run_seq"] not in settled:
@@ -76,11 +76,16 @@ def _failures(table: Table, verdicts: Sequence[Row], notes: Sequence[health.Note
             f"Its consumers keep what last passed. See: pla status {name}"
         )
         yield Incident(name, ("verdict", str(max(settled, default=0))), table.copper_owner, text)
+
+
+def _failing_steps(
+    name: str, notes: Sequence[health.Note], owner: str, copper_owner: str, now: datetime
+) -> Iterator[Incident]:
     for note in {note.zone: note for note in notes if note.state in _CAUSES}.values():
         if note.state != OUTAGE or now >= note.at + _PATIENCE:
             text = f"Failed: {note.zone}.{name}, since {_shown(note.at)}: {_CAUSES[note.state]}. See: pla run {name}"
-            owner = table.copper_owner if note.zone == "copper" else table.lake_owner
-            yield Incident(name, ("step", note.zone, note.at.isoformat()), owner, text)
+            identity = ("step", note.zone, note.at.isoformat())
+            yield Incident(name, identity, copper_owner if note.zone == "copper" else owner, text)
 
 
 def _lateness(
@@ -96,9 +101,11 @@ def _lateness(
         yield Incident(table.name, ("late", str(delivered)), table.copper_owner, text)
 
 
-def _stalls(project: Project, lake: Lake, now: datetime) -> Iterator[Incident]:
+def _stalls(project: Project, lake: Lake, watched: Mapping[str, datetime], now: datetime) -> Iterator[Incident]:
     for lag in lags(lake, project.subscriptions):
-        if lag.since and lag.is_stalled(now):
+        # No run has waited for a consumer since before there was one.
+        came = watched.get(lag.subscription.consumer) if lag.last_processed_seq is None else None
+        if lag.since and replace(lag, since=max(lag.since, came or lag.since)).is_stalled(now):
             consumer, consumes = lag.subscription.consumer, lag.subscription.consumes
             text = (
                 f"Stalled: {consumer} is {counted(lag.runs, 'PASSED run')} behind {consumes.table}, since "
@@ -107,13 +114,24 @@ def _stalls(project: Project, lake: Lake, now: datetime) -> Iterator[Incident]:
             yield Incident(consumer, ("stalled", consumes.table), lag.subscription.owner, text)
 
 
-def open_incidents(project: Project, lake: Lake, watched: Mapping[str, datetime], now: datetime) -> list[Incident]:
-    """`watched` is since when each contract's terms have been looked at. A new one is not late for earlier days."""
+def open_incidents(
+    project: Project, lake: Lake, watched: Mapping[str, datetime], now: datetime, unloaded: Collection[str]
+) -> list[Incident]:
+    """`watched` is since when each consumer, and each contract's terms, have been looked at.
+
+    `unloaded` are the dbt consumers whose project Dagster could not load.
+    """
     verdicts, notes, found = _last_verdicts(lake), health.read(lake), list[Incident]()
     for name, table in project.tables.items():
-        found += _failures(table, verdicts.get(name, ()), notes.get(name, ()), now)
+        found += _failed_verdict(table, verdicts.get(name, ()))
+        found += _failing_steps(name, notes.get(name, ()), table.lake_owner, table.copper_owner, now)
         found += _lateness(table, verdicts.get(name, ()), notes.get(name, ()), watched.get(name), now)
-    for contract in project.invalid:
+    for name, consumer in project.dbt_consumers.items():
+        found += _failing_steps(name, notes.get(name, ()), consumer.owner, consumer.owner, now)
+        if name in unloaded:
+            text = f"Failed: the dbt project of {name} cannot be loaded, so it does not run. See: pla run {name}"
+            found.append(Incident(name, ("unloaded",), consumer.owner, text))
+    for contract in (*project.invalid, *project.invalid_consumers):
         text = f"Failed: {contract.file} is invalid, so it does not run. See: pla validate"
         found.append(Incident(contract.name, ("invalid",), None, text))
-    return [*found, *_stalls(project, lake, now)]
+    return [*found, *_stalls(project, lake, watched, now)]

@@ -18,7 +18,10 @@ from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.layout import LEDGER, Lake
 from pla_dagster.lake.schemas import from_arrow
 from pla_dagster.orchestration import alerts, webhooks
+from pla_dagster.orchestration.dbt_assets import build_consumer
 from pla_dagster.zones import status
+from pla_dagster.zones.protocol import LoadOptions
+from tests.support.dbt import Consumer, deliver, shop
 from tests.support.terms import declare_terms
 
 WEBHOOKS = {"webhooks": {"central-team": "${CENTRAL}", "lake-team": "${LAKE}"}, "default_webhook": "${OTHERS}"}
@@ -60,11 +63,11 @@ def tick(folder, slack, instance, monkeypatch):
     """Runs the sensor some time from now, and gives the lines that each channel got."""
     cursors = [None]
 
-    def tick(project=None, **later):
+    def tick(project=None, unloaded=(), **later):
         with monkeypatch.context() as patch:
             patch.setattr(alerts, "_now", lambda: datetime.now(UTC) + timedelta(**later))
             patch.setattr(Engine, "spark", property(lambda _: pytest.fail("an engine was asked for")))
-            (sensor,) = alerts.alert_sensors(project or folder.load())
+            (sensor,) = alerts.alert_sensors(project or folder.load(), unloaded)
             cursors.append(sensor(dg.build_sensor_context(instance, cursors[-1])).cursor)
         got = {channel: message["text"].split("\n") for channel, message in slack.messages}
         assert len(got) == len(slack.messages)
@@ -123,8 +126,10 @@ def test_a_late_table_and_a_stalled_consumer_are_told_once(folder, tick, monkeyp
 
     sales = Subscription("sales", "dbt", "sales", "<!channel> &\nco", "x.yml", Consumes(table="copper.t"))
     project = replace(project, subscriptions=(sales,))
-    assert tick(project, minutes=50) == tick(replace(project, subscriptions=(replace(sales, paused=True),)), hours=2)
-    line = only(tick(project, hours=2), "others")
+    # It is new, so the run has not been waiting for it.
+    assert tick(project, minutes=70) == tick(project, hours=2) == {}
+    assert tick(replace(project, subscriptions=(replace(sales, paused=True),)), hours=3) == {}
+    line = only(tick(project, hours=3), "others")
     assert line.startswith("[dev] Stalled: sales is 1 PASSED run behind copper.t")
     assert line.endswith("(owner: &lt;!channel&gt; &amp; co)")
     assert tick(project, hours=3) == {}
@@ -171,6 +176,35 @@ def test_an_outage_is_told_only_if_it_outlasts_the_retries(folder, tick):
     folder.write("data/t/.keep", "")
     folder.declare("t", "id int", mode="incremental")
     folder.step("t", "bronze")
+    assert health.read(Lake(str(folder.lake))) == {}
+
+
+def test_a_dbt_consumer_that_fails_or_is_invalid_is_told_once(folder, tick):
+    folder.declare("orders", "id int")
+    consumer = Consumer(folder, owner="lake-team")
+    for _ in range(2):
+        project = folder.load()
+        with pytest.raises(InvalidError, match="no PASSED run"):
+            build_consumer(project, project.dbt_consumers["shop"], LoadOptions())
+    assert "Failed: dbt.shop, since" in only(tick(), "lake")
+    assert "the dbt project of shop cannot be loaded" in only(tick(unloaded=["shop"]), "lake")
+    consumer.declare({"table": "copper.nothing"})
+    assert "consumers/shop.yaml is invalid" in only(tick(), "others")
+    consumer.declare(owner="lake-team")
+    assert tick() == {}
+
+
+@pytest.mark.long
+def test_a_failed_dbt_test_is_told_and_plain_dbt_ends_the_incident(folder, tick):
+    consumer = shop(folder)
+    deliver(folder, "b", "1,666,ana.canary@example.test,U")
+    folder.passes("orders", "silver")
+    project = folder.load()
+    assert build_consumer(project, project.dbt_consumers["shop"], LoadOptions()).summary.outcome == "failed"
+    assert only(tick(), "others").endswith("broke the contract or a test. See: pla run shop (owner: shop-team)")
+    deliver(folder, "c", "1,5,ana.canary@example.test,U")
+    folder.passes("orders", "silver")
+    consumer.builds()
     assert health.read(Lake(str(folder.lake))) == {}
 
 

@@ -13,7 +13,7 @@ from pla_dagster.contract.sql import Schemas, SqlError, explained, output_column
 from pla_dagster.contract.stated_classes import as_stated, check_stated
 from pla_dagster.contract.table import Column, StatedColumn, TableRef, digest
 from pla_dagster.errors import InvalidError
-from pla_dagster.lake import purging
+from pla_dagster.lake import health, purging
 from pla_dagster.lake.failures import evaluated
 from pla_dagster.lake.models import ModelStep, as_ref
 from pla_dagster.lake.record import Commit, Pin
@@ -171,4 +171,6 @@ class Build:
         step.commit()
         step.take_back()
         state.finish_published(step)
+        # Plain `dbt build` ends an incident too.
+        health.put(step.lake, step.name, "dbt", None)
         return bool(session.staged or gone)
