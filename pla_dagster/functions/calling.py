@@ -1,19 +1,35 @@
 """Loads the function that a contract names, and keeps its exceptions from leaving as they are."""
 
+import decimal
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from asyncio import CancelledError
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pla_dagster.contract.user_code import problem_in, read_code
 from pla_dagster.errors import InvalidError, PlaError
 from pla_dagster.functions.failures import place, worded
-from pla_dagster.functions.importing import import_module
+from pla_dagster.functions.importing import import_module, package_of
 
 T = TypeVar("T")
 Explain = Callable[[Exception], PlaError | None]
 """Words an exception that the caller knows better, such as an engine's, without any value. None for the others."""
+_DECIMAL_CONTEXTS: dict[str, decimal.Context] = {}
+"""By package. Each lasts as long as its modules, which may have set it when they were imported."""
+
+
+@contextmanager
+def _own_decimals(package: str) -> Iterator[None]:
+    """The precision that a user's code sets must round its own numbers, and none of ours."""
+    ours = decimal.getcontext()
+    decimal.setcontext(_DECIMAL_CONTEXTS.get(package) or decimal.Context())
+    try:
+        yield
+    finally:
+        _DECIMAL_CONTEXTS[package] = decimal.getcontext()
+        decimal.setcontext(ours)
 
 
 class UserFunction:
@@ -21,6 +37,7 @@ class UserFunction:
         self.name, self._code, self._explain = name, read_code(project, name), explain
         if problem := problem_in(self._code, name):
             raise InvalidError(f"{name}: {problem}")
+        self._package = package_of(self._code)
         module, _, function = name.partition(":")
         self.unguarded: Callable[..., Any] = self.guarded(lambda: getattr(import_module(self._code, module), function))
         if not callable(self.unguarded):
@@ -33,9 +50,9 @@ class UserFunction:
         """Also for what runs the user's code later, such as the next step of its generator."""
         try:
             # Standard output is for a command's results.
-            with redirect_stdout(sys.stderr):
+            with redirect_stdout(sys.stderr), _own_decimals(self._package):
                 return action()
-        except (Exception, SystemExit) as error:  # noqa: BLE001
+        except (Exception, SystemExit, CancelledError) as error:  # noqa: BLE001
             if self._explain and isinstance(error, Exception) and (known := self._explain(error)):
                 failure = type(known)(f"{self.name}{place(self._code, error)}: {known}")
             else:

@@ -30,6 +30,8 @@ def _http_status(error: BaseException) -> int | None:
 
 
 def _is_outage(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(_is_outage, error.exceptions))
     if status := _http_status(error):
         return status in (408, 429) or status >= 500
     return (

@@ -60,11 +60,15 @@ def plain_name(text: str) -> str:
     return text.partition(".")[2] if text.startswith(_PREFIX) else text
 
 
+def package_of(code: Code) -> str:
+    texts = sorted((key, module.text) for key, module in code.modules.items())
+    return _PREFIX + hashlib.sha256(ascii([str(code.folder), texts]).encode()).hexdigest()[:16]
+
+
 def import_module(code: Code, name: str) -> ModuleType:
     if code.is_installed:
         return importlib.import_module(name)
-    texts = sorted((key, module.text) for key, module in code.modules.items())
-    package = _PREFIX + hashlib.sha256(ascii([str(code.folder), texts]).encode()).hexdigest()[:16]
+    package = package_of(code)
     if package not in sys.modules:
         from pyspark import cloudpickle
 

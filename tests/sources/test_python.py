@@ -74,6 +74,41 @@ def test_dicts_pandas_and_arrow_give_the_same_exact_rows(project, monkeypatch):
     assert not (project.lake / "bronze/t__spool").exists()
 
 
+def test_a_row_is_neither_rounded_by_the_codes_precision_nor_changed_by_the_next(embedded):
+    code = """
+    import decimal
+    decimal.getcontext().prec = 3
+    def rows():
+        row = {"paid": 1234567.89, "doc": {}}
+        for n in (1, 2):
+            row["doc"]["share"] = Decimal(n) / 3
+            yield row
+    """
+    declare(embedded, code, "paid decimal(9,2)", {"field": "share", "source_name": "doc.share", "type": "string"})
+    embedded.passes("t", "copper")
+
+    assert embedded.rows("copper.t") == [(Decimal("1234567.89"), "0.333"), (Decimal("1234567.89"), "0.667")]
+    assert str(Decimal(1) / 16384) == "0.00006103515625"
+    assert embedded.step("t", "bronze").outcome == "unchanged"
+
+
+@pytest.mark.parametrize(
+    ("statement", "kind"),
+    [
+        ("return pa.RecordBatchReader.from_batches(pa.schema([]), pages())", InfrastructureError),
+        ("raise ExceptionGroup('tasks', [TimeoutError()])", InfrastructureError),
+        ("raise ExceptionGroup('tasks', [TimeoutError(), KeyError()])", InvalidError),
+        ("raise asyncio.CancelledError('can' + 'ary')", InvalidError),
+    ],
+)
+def test_an_exception_keeps_its_kind_through_a_reader_or_tasks(folder, statement, kind):
+    pages = "import asyncio\ndef pages():\n    raise ConnectionError('can' + 'ary')\n    yield\n"
+    declare(folder, f"{pages}def rows():\n    {statement}\n", "id int")
+    with pytest.raises(kind, match=r"raised \w+ at feed\.py") as raised:
+        folder.step("t", "bronze")
+    assert "canary" not in str(raised.value)
+
+
 def test_an_incremental_load_gets_the_cursor_and_lands_each_row_once(embedded, monkeypatch):
     declare(embedded, FEED, "id int", "at timestamp", cursor="at", lookback="10min", tolerance="1")
     rows = [(1, "2026-01-01T09:00:00Z"), (2, "2026-01-01T07:05:00-03:00"), (3, "soon"), (9, "2999-01-01T00:00:00Z")]

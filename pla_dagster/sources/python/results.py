@@ -9,6 +9,7 @@ import pyarrow as pa
 Values: TypeAlias = pa.Array | list[Any]
 _FRAME_ROWS = 100_000
 _DICT_ROWS = 20_000
+_MUTABLE = (dict, list)
 
 
 class Chunk(NamedTuple):
@@ -50,16 +51,28 @@ def _of_pandas(frame: Any) -> Iterator[Chunk]:
 
 
 def _of_arrow(stream: Any) -> Iterator[Chunk]:
-    for batch in pa.RecordBatchReader.from_stream(stream):
+    # Through Arrow's C interface, an exception of the generator behind a reader would lose its type.
+    for batch in stream if isinstance(stream, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(stream):
         for start in range(0, batch.num_rows, _FRAME_ROWS):
             part = batch.slice(start, _FRAME_ROWS)
             yield Chunk(part.schema.names, part.columns, part.num_rows)
 
 
+def _copied(value: Any) -> Any:
+    """A generator may fill the same dicts and lists again for its next row."""
+    if isinstance(value, dict):
+        return {key: _copied(each) if isinstance(each, _MUTABLE) else each for key, each in value.items()}
+    return [_copied(each) if isinstance(each, _MUTABLE) else each for each in value]
+
+
 def _walk(result: Any, held: list[dict[Any, Any]], depth: int) -> Iterator[Chunk | NoRows]:
     # A dict by itself could be one row, columns, or the envelope of an API's answer.
     if depth and isinstance(result, Mapping):
-        held.append(dict(result))
+        try:
+            held.append(_copied(dict(result)))
+        except RecursionError:
+            # It holds itself, and will land unparsed.
+            held.append(dict(result))
         if len(held) >= _DICT_ROWS:
             yield from _of_dicts(held)
     elif isinstance(result, pd.DataFrame) or hasattr(result, "__arrow_c_stream__"):
