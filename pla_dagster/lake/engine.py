@@ -6,10 +6,11 @@ import os
 import re
 import signal
 import threading
+import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, cast
 
 from pla_dagster.contract.settings import Settings
@@ -38,7 +39,11 @@ SESSION_CONFIG = {
 }
 """These decide results, so no `spark_config` overrides them."""
 _CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+_TEN_YEARS = 10 * 365 * 86400
+_TRUSTED_SECONDS = 5.0
+"""A server's session that was last used longer ago is asked whether it is still there."""
 _sessions: dict[str, "SparkSession"] = {}
+_used_at: dict[str, float] = {}
 
 
 def _connect(url: str) -> "SparkSession":
@@ -55,6 +60,8 @@ def _connect(url: str) -> "SparkSession":
 def _start_embedded() -> "SparkSession":
     # Sail's log would repeat errors that can quote a row's values.
     os.environ["RUST_LOG"] = "off"
+    # Sail would end a session after 15 idle minutes, which a quiet stream or a slow source soon has.
+    os.environ["SAIL_SPARK__SESSION_TIMEOUT_SECS"] = str(_TEN_YEARS)
     from pysail.spark import SparkConnectServer
 
     server = SparkConnectServer(ip="127.0.0.1", port=0)
@@ -63,6 +70,16 @@ def _start_embedded() -> "SparkSession":
     atexit.register(server.stop)
     atexit.register(session.stop)
     return session
+
+
+def _forget_if_ended(url: str) -> None:
+    """A server ends an idle session, and has none after a restart."""
+    if url in _sessions and time.monotonic() > _used_at.get(url, 0) + _TRUSTED_SECONDS:
+        with suppress(Exception):
+            _sessions[url].conf.get("spark.sql.session.timeZone")
+            return
+        with suppress(Exception):
+            _sessions.pop(url).client.close()
 
 
 def _point_sail_at_emulator() -> None:
@@ -108,9 +125,12 @@ class Engine:
     @property
     def spark(self) -> "SparkSession":
         kind = self._settings.engine
+        if self.is_remote:
+            _forget_if_ended(kind)
         if kind not in _sessions:
             with _keeping_interrupt_handler():
                 _sessions[kind] = self._start(kind)
+        _used_at[kind] = time.monotonic()
         return _sessions[kind]
 
     def _start(self, kind: str) -> "SparkSession":
