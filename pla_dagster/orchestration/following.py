@@ -1,7 +1,6 @@
 """Keeps streams with `processing_time` flowing, one ordinary step at a time. Needs no Dagster."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ from pla_dagster.contract.triggers import interval, is_long_running
 from pla_dagster.errors import InfrastructureError, InvalidError, PlaError, ViolationError
 from pla_dagster.lake.failures import guarded
 from pla_dagster.lake.feed import Feed
-from pla_dagster.orchestration.selection import chains
+from pla_dagster.orchestration.selection import chains, contracts_of
 from pla_dagster.orchestration.steps import Step, engine_of
 from pla_dagster.storage.locations import is_gcs
 from pla_dagster.zones.micro_batches import is_streamed, open_feed
@@ -27,7 +26,7 @@ _LEASE_REST_SECONDS = 2.5
 """Longer than those who wait for the contract's lock take to look again."""
 _FRESH_SECONDS = 1.0
 _UNPROMPTED_SECONDS = 60.0
-"""An approved delete, a replay or a rewritten table makes work that no micro-batch announces."""
+"""An approved delete, a replay or a reader's other input makes work that no micro-batch announces."""
 _READER_RETRY_SECONDS = 120.0
 _log = logging.getLogger("pla")
 
@@ -42,6 +41,9 @@ class _Stream:
         self.order = list(TopologicalSorter(self._reads).static_order())
         self._due = dict.fromkeys(self.order, 0.0)
         self._outages = dict.fromkeys(self.order, 0)
+        self._owed = set(self.order)
+        """The steps that have yet to take in a write. What follows them waits, as it does in a batch run."""
+        self._warnings: dict[TableRef, Sequence[str]] = {}
         self._feeds: dict[TableRef, Feed] = {}
         self._open = ExitStack()
         self.loaded_at = time.monotonic()
@@ -60,8 +62,6 @@ class _Stream:
 
     def _pause_after(self, ref: TableRef) -> float:
         every = self._interval(ref)
-        if ref.name != self.name:
-            return math.inf
         if ref.zone == "bronze":
             return every or interval(self.table, "silver") or _UNPROMPTED_SECONDS
         if every and ref.zone == "silver" and ref not in self._feeds:
@@ -69,6 +69,8 @@ class _Stream:
         return max(3 * (every or 0), _UNPROMPTED_SECONDS)
 
     def is_due(self, ref: TableRef) -> bool:
+        if not self._is_paced(ref) and self._reads[ref] & self._owed:
+            return False
         feed = self._feeds.get(ref)
         return bool(feed and guarded(feed.has_batch)) or time.monotonic() >= self._due[ref]
 
@@ -82,8 +84,13 @@ class _Stream:
 
     def run(self, ref: TableRef, step: Step, hear: Hear) -> None:
         started = time.monotonic()
-        report = step(self.project, self.project.tables[ref.name], cast(Zone, ref.zone), LoadOptions())
+        report = step(self.project, self.project.tables[ref.name], cast(Zone, ref.zone), LoadOptions(is_lasting=True))
         hear(self.project, report)
+        if report.outcome in ("unchanged", "skipped"):
+            # Nobody hears of a step that wrote nothing, though it may have left a file out.
+            for warning in (each for each in report.warnings if each not in self._warnings.get(ref, ())):
+                _log.warning("warning: %s: %s", ref, warning)
+        self._warnings[ref] = report.warnings
         if report.outcome == "failed":
             raise ViolationError(report.message)
         if feed := self._feeds.get(ref):
@@ -91,9 +98,13 @@ class _Stream:
         if report.outcome == "written":
             # Not before, so that a stream with nothing new starts no engine.
             guarded(lambda: self._start_feed(ref))
-            for reader, reads in self._reads.items():
-                if ref in reads and not self._is_paced(reader) and not self._outages[reader]:
+            for reader in (each for each, reads in self._reads.items() if ref in reads):
+                # What only Bronze holds is out of every reader's sight.
+                if ref.zone != "bronze":
+                    self._owed.add(reader)
+                if not self._is_paced(reader) and not self._outages[reader]:
                     self._due[reader] = 0.0
+        self._owed.discard(ref)
         self._due[ref], self._outages[ref] = started + self._pause_after(ref), 0
 
     def put_off(self, ref: TableRef, error: PlaError, retry_waits: Sequence[float]) -> bool:
@@ -127,16 +138,20 @@ class Follower:
         self._step, self._hear, self._is_stopped, self._retry_waits = step, hear, is_stopped, retry_waits
         self._streams: dict[str, _Stream] = {}
 
+    @property
+    def names(self) -> list[str]:
+        """Of the streams that have not ended."""
+        return sorted(self._streams)
+
     def _is_current(self, stream: _Stream) -> bool:
         """A step under an outdated contract would undo what other runs have built, a new protection included."""
         if time.monotonic() < stream.loaded_at + _FRESH_SECONDS:
             return True
         was, now = stream.project, guarded(lambda: _as_it_is_now(stream))
         stream.project, stream.loaded_at = now, time.monotonic()
-        touched = {name for ref in stream.order for name in (ref.name, *was.tables[ref.name].needs)}
         if (
             was.settings == now.settings
-            and all(was.tables.get(name) == now.tables.get(name) for name in touched)
+            and all(was.tables.get(name) == now.tables.get(name) for name in contracts_of(was, stream.order))
             and set(chains(now, [stream.name])) == set(stream.order)
         ):
             return True

@@ -16,6 +16,11 @@ def chains(project: Project, names: Collection[str]) -> list[TableRef]:
     return with_followers(project, [TableRef(zone, name) for name in names for zone in project.tables[name].zones])
 
 
+def contracts_of(project: Project, refs: Collection[TableRef]) -> list[str]:
+    """Those that decide what these steps write."""
+    return sorted({name for ref in refs for name in (ref.name, *project.tables[ref.name].needs)})
+
+
 def connected_groups(project: Project, refs: Collection[TableRef]) -> list[list[TableRef]]:
     """The smallest runs that keep the order: contracts share one only where a query or a list reaches across them."""
     members: dict[str, list[TableRef]] = defaultdict(list)

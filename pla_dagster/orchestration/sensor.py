@@ -6,7 +6,8 @@ from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import TableRef, Zone
 from pla_dagster.orchestration.names import asset_key
 from pla_dagster.orchestration.schedules import run_requests
-from pla_dagster.orchestration.selection import with_followers
+from pla_dagster.orchestration.selection import chains, with_followers
+from pla_dagster.orchestration.stream_job import followed_by, lasting_runs
 from pla_dagster.orchestration.watching import Crew, default_status, record_marks, watch
 
 _DESCRIPTIONS: dict[Zone, str] = {
@@ -49,7 +50,10 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, zone: Zone, ref
         table = request_for(project, name).table
         return unseen_inputs(project.settings, table, zone) if zone in table.derivations else None
 
-    watched = watch(context, {ref.name: [asset_key(ref)] for ref in refs}, work, mark, crew)
+    # A lasting run builds its stream's readers itself, and one of them is nearly always a step behind.
+    streams = {name for run in lasting_runs(context.instance) for name in followed_by(run)} & project.tables.keys()
+    held = {ref.name for ref in chains(project, streams) if ref.zone == zone}
+    watched = watch(context, {ref.name: [asset_key(ref)] for ref in refs}, work, mark, crew, held=held)
     due = _launched(project, zone, [TableRef(zone, name) for name in watched.due])
     return watched.result(run_requests(project, due, keyed=False), f"No {zone.title()} is waiting for a run.")
 

@@ -15,7 +15,7 @@ from pla_dagster.contract.project import Project
 from pla_dagster.contract.table import Zone
 from pla_dagster.contract.triggers import is_long_running
 from pla_dagster.errors import InfrastructureError, InvalidError, PlaError
-from pla_dagster.orchestration.dead_runs import process_tag
+from pla_dagster.orchestration.dead_runs import UNFINISHED, process_tag
 from pla_dagster.orchestration.names import workflow_tag
 from pla_dagster.orchestration.results import check_result, materialization
 from pla_dagster.orchestration.steps import Step, progress_to
@@ -26,6 +26,8 @@ JOB = "follow_streams"
 _OP = "follow"
 _DESCRIPTION = "Keeps streams with `processing_time` flowing until the run is terminated."
 _STATUS_SECONDS = 2.0
+_LEFT = ".dagster/pla_streams"
+"""The streams that a run still follows, once one of several has ended."""
 _KINDS = {InfrastructureError: "infrastructure", InvalidError: "invalid contract or setting"}
 
 
@@ -34,7 +36,11 @@ def stream_config(names: Collection[str]) -> dict[str, object]:
 
 
 def followed_by(run: dg.DagsterRun) -> list[str]:
-    return list(run.run_config["ops"][_OP]["config"]["contracts"]) if run.job_name == JOB else []  # type: ignore[index]
+    return run.tags.get(_LEFT, "").split() or list(run.run_config["ops"][_OP]["config"]["contracts"])  # type: ignore[index]
+
+
+def lasting_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
+    return list(instance.get_runs(dg.RunsFilter(job_name=JOB, statuses=UNFINISHED.statuses)))
 
 
 def _record(context: dg.OpExecutionContext, project: Project, report: Report) -> None:
@@ -69,16 +75,20 @@ def _follow(
     from pla_dagster.orchestration.following import Follower
 
     with stop_on_signals() as is_signalled, progress_to(context.log):
-        asked_at, is_canceled = time.monotonic(), False
+        asked_at, is_canceled, followed = time.monotonic(), False, followed_by(context.run)
 
         def is_stopped() -> bool:
-            nonlocal asked_at, is_canceled
+            nonlocal asked_at, is_canceled, followed
+            if follower.names != followed:
+                followed = follower.names
+                context.instance.add_run_tags(context.run.run_id, {_LEFT: " ".join(followed)})
             # No signal comes from another machine, from the sensor, or to a `pla run`.
             if time.monotonic() > asked_at + _STATUS_SECONDS:
                 asked_at, is_canceled = time.monotonic(), _is_canceled(context)
             return is_signalled() or is_canceled
 
-        return Follower(step, partial(_record, context), is_stopped, retry_waits).follow(project, names)
+        follower = Follower(step, partial(_record, context), is_stopped, retry_waits)
+        return follower.follow(project, names)
 
 
 def stream_job(

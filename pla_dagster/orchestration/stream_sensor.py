@@ -12,12 +12,12 @@ from pla_dagster.contract.source_models import FileSource, PubSubSource
 from pla_dagster.contract.table import Table, TableRef, digest
 from pla_dagster.contract.triggers import is_long_running
 from pla_dagster.errors import PlaError
-from pla_dagster.orchestration.dead_runs import UNFINISHED, end_dead_runs
+from pla_dagster.orchestration.dead_runs import end_dead_runs
 from pla_dagster.orchestration.names import asset_key, workflow_tag
 from pla_dagster.orchestration.schedules import run_requests
-from pla_dagster.orchestration.selection import chains
+from pla_dagster.orchestration.selection import chains, contracts_of
 from pla_dagster.orchestration.steps import Step
-from pla_dagster.orchestration.stream_job import JOB, followed_by, stream_config, stream_job
+from pla_dagster.orchestration.stream_job import JOB, followed_by, lasting_runs, stream_config, stream_job
 from pla_dagster.orchestration.watching import ONCE, Crew, default_status, record_marks, watch
 
 _DRAIN_JOB = "drain_streams"
@@ -33,6 +33,12 @@ def _edition(table: Table) -> str:
     return digest([table.as_written, *map(table.data_hash, table.zones)])
 
 
+def _run_edition(project: Project, name: str) -> str:
+    """A lasting run writes the stream's readers too, and would undo what newer runs have made of them."""
+    names, settings = contracts_of(project, chains(project, [name])), project.settings
+    return digest([settings.lake, [_edition(project.tables[each]) for each in names if each in project.tables]])
+
+
 def _free_slots(instance: dg.DagsterInstance, taken: int) -> float:
     """Runs that never end may have half of the queue's slots, or they would shut out every other contract."""
     queue = instance.get_concurrency_config().run_queue_config
@@ -45,14 +51,16 @@ class _Streams:
     tables: Mapping[str, Table]
     lakes: dict[str, tuple[list[str], bool, int]] = field(default_factory=dict)
     """By the mark of its commit record: whether a stream has work in the lake, and its last batch that passed."""
+    unanswered: set[str] = field(default_factory=set)
+    """The streams whose source failed at the last look."""
 
     def _end_outdated(self, instance: dg.DagsterInstance, runs: Sequence[dg.DagsterRun]) -> None:
         """A run on an earlier deployment's files cannot see that its contract has changed."""
         for run in runs:
             if _EDITION in run.tags and run.status == dg.DagsterRunStatus.STARTED:
-                table = self.tables.get(followed_by(run)[0])
-                if table is None or _edition(table) != run.tags[_EDITION]:
-                    instance.report_run_canceling(run, "Its contract has changed. The stream ends after this step.")
+                name = followed_by(run)[0]
+                if name not in self.tables or _run_edition(self.project, name) != run.tags[_EDITION]:
+                    instance.report_run_canceling(run, "A contract has changed. The stream ends after this step.")
 
     def _requests(
         self, context: dg.SensorEvaluationContext, due: Sequence[str], lasting: int
@@ -62,7 +70,7 @@ class _Streams:
             table = self.tables[name]
             if is_long_running(table) and free > 0:
                 free -= 1
-                tags = workflow_tag(table) | {_EDITION: _edition(table)}
+                tags = workflow_tag(table) | {_EDITION: _run_edition(self.project, name)}
                 yield dg.RunRequest(job_name=JOB, run_config=stream_config([name]), tags=tags)
                 continue
             if is_long_running(table):
@@ -80,17 +88,21 @@ class _Streams:
         # The code server loads Delta only once the sensor is on.
         from pla_dagster.sources.files.listing import list_files
         from pla_dagster.zones.arrivals import POLL, waiting
+        from pla_dagster.zones.health import failing_loads, note_outcome
         from pla_dagster.zones.in_force import is_coming, request_for
         from pla_dagster.zones.status import table_status
 
         settings, marks = self.project.settings, record_marks(self.project)
+        failing = failing_loads(self.project) if self.tables else set()
 
         def mark(name: str) -> object:
             table = self.tables[name]
-            if is_coming(table) or not isinstance(table.source, FileSource):
+            if is_coming(table) or name in failing or not isinstance(table.source, FileSource):
                 return None
-            files = list_files(settings.project, table.source.dynamic_configs.path)
-            return [_edition(table), marks([name]), [(file.name, file.stamp) for file in files]]
+            with suppress(PlaError):
+                files = list_files(settings.project, table.source.dynamic_configs.path)
+                return [_edition(table), marks([name]), [(file.name, file.stamp) for file in files]]
+            return None
 
         def work(name: str) -> str | None:
             table, marked = request_for(self.project, name).table, marks([name])
@@ -101,10 +113,18 @@ class _Streams:
             try:
                 with nullcontext() if isinstance(table.source, FileSource) else crew.standing_by():
                     found = waiting(settings, table, _SOURCE_SECONDS)
-            except PlaError:
+            except PlaError as error:
+                if name in self.unanswered and name not in failing:
+                    # No run starts, so none would fail and raise the alert.
+                    note_outcome(self.project, name, "bronze", error)
+                self.unanswered.add(name)
                 if not is_behind:
                     raise
                 found = None
+            else:
+                self.unanswered.discard(name)
+                # Only a load that ends well ends the incident.
+                is_behind |= name in failing
             if found and found.startswith(POLL) and not is_behind:
                 return f"{ONCE}{found}:{position}"
             # Not by a subscription's message, which may be another at each look though the stream is stuck.
@@ -112,7 +132,7 @@ class _Streams:
             return digest([_edition(table), position, arrived]) if found or is_behind else None
 
         end_dead_runs(context.instance)
-        lasting = [run for run in context.instance.get_runs(UNFINISHED) if run.job_name == JOB]
+        lasting = lasting_runs(context.instance)
         self._end_outdated(context.instance, lasting)
         assets = {name: [asset_key(TableRef(zone, name)) for zone in _OWN_ZONES] for name in self.tables}
         held = {name for run in lasting for name in followed_by(run)}

@@ -34,7 +34,7 @@ def _state(project: Project, name: str, zone: str, outcome: Report | PlaError) -
     return health.DELIVERED if promise_of(table := project.tables[name]) or is_coming(table) else None
 
 
-def _note(project: Project, name: str, zone: str, outcome: Report | PlaError) -> None:
+def note_outcome(project: Project, name: str, zone: str, outcome: Report | PlaError) -> None:
     """Never raises: the step's own outcome matters more."""
     state = _state(project, name, zone, outcome)
     try:
@@ -48,10 +48,16 @@ def noting(project: Project, name: str, zone: str, run: Callable[[], T], report_
     try:
         result = run()
     except PlaError as error:
-        _note(project, name, zone, error)
+        note_outcome(project, name, zone, error)
         raise
-    _note(project, name, zone, report_of(result))
+    note_outcome(project, name, zone, report_of(result))
     return result
+
+
+def failing_loads(project: Project) -> set[str]:
+    """The contracts whose source could not be loaded at the last try."""
+    notes = guarded(lambda: health.read(open_lake(project.settings.lake)))
+    return {name for name, own in notes.items() if any(note.zone == "bronze" for note in own)}
 
 
 def noting_outcomes(run: RunZone[P]) -> RunZone[P]:

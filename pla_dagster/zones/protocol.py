@@ -22,6 +22,8 @@ class LoadOptions:
     end: str | None = None
     """The bounds of a backfill, as they were typed."""
     allow_shrink: bool = False
+    is_lasting: bool = False
+    """The run goes on, and will take this step again."""
 
     @property
     def is_backfill(self) -> bool:

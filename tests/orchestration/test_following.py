@@ -14,8 +14,9 @@ from pla_dagster.lake.engine import Engine
 from pla_dagster.orchestration import following
 from pla_dagster.orchestration.instance import open_instance
 from pla_dagster.orchestration.steps import run_zone
+from pla_dagster.orchestration.stream_job import followed_by, lasting_runs, stream_config, stream_job
 from pla_dagster.zones.protocol import Report
-from tests.orchestration.helpers import declare, key
+from tests.orchestration.helpers import QUIET, declare, key
 from tests.support.connect import connect_server
 from tests.support.invariants import check_invariants
 from tests.support.streams import declare_stream, every, ids_in, send, until
@@ -121,6 +122,33 @@ def test_silver_keeps_its_own_pace(folder):
     assert [steps.ran.count(f"{zone}_events") for zone in ("bronze", "copper", "silver", "gold")] == [2, 2, 1, 1]
 
 
+def test_a_consumer_waits_for_the_silver_step_that_finds_the_deletes(folder):
+    content = {"deletes": {"detect": "flag", "column": "op", "values": ["D"]}, "streaming": every("1h")}
+    pull = {"destination": {"streaming": every("1s")}}
+    folder.declare_stream("events", "id int key", "op string", silver=content, bronze=pull)
+    folder.consume("reader", "events")
+    steps = Steps()
+    follow(folder, steps.after(3, "bronze_events"), step=steps)
+    assert [steps.ran.count(name) for name in ("copper_events", "silver_events", "silver_reader")] == [2, 1, 1]
+
+
+def test_a_reader_is_looked_at_while_the_stream_is_quiet(folder, monkeypatch):
+    monkeypatch.setattr(following, "_UNPROMPTED_SECONDS", 0.05)
+    declare_stream(folder, "events", bronze=every("1h"))
+    declare(folder, "board", "silver.events")
+    steps = Steps(**{f"{zone}_events": ["unchanged"] * 1000 for zone in ("bronze", "copper", "silver", "gold")})
+    follow(folder, steps.after(2, "gold_board"), step=steps)
+    assert steps.ran.count("bronze_events") == 1
+
+
+def test_a_file_that_is_left_out_is_told_of_once(embedded, caplog):
+    declare_stream(embedded, "events", bronze=every("1s"))
+    embedded.deliver("events", '{"id": 1}\n'.encode("utf-16"), "wide.jsonl")
+    waits = iter([lambda: sum(report.table.zone == "bronze" for report in embedded.reports) == 2])
+    assert follow(embedded, waits) == {}
+    assert sum("wide.jsonl" in message for message in caplog.messages) == 1
+
+
 def test_outages_are_retried_and_only_its_own_failure_ends_a_stream(folder):
     for name in ("broken", "down", "events"):
         declare_stream(folder, name, bronze=every("1s"))
@@ -133,6 +161,22 @@ def test_outages_are_retried_and_only_its_own_failure_ends_a_stream(folder):
         "down": InfrastructureError,
     }
     assert (steps.ran.count("gold_board"), "silver_broken" in steps.ran) == (1, False)
+
+
+def test_a_run_lets_go_of_a_stream_that_has_ended(folder, instance):
+    for name in ("broken", "events"):
+        declare_stream(folder, name, bronze=every("1s"))
+    steps, seen = Steps(bronze_broken=["failed"], bronze_events=["unchanged", "failed"]), []
+    steps.outcomes |= {f"{zone}_events": ["unchanged"] for zone in ("copper", "silver", "gold")}
+
+    def step(*arguments):
+        seen.append(followed_by(*lasting_runs(instance)))
+        return steps(*arguments)
+
+    stream_job(folder.load(), step, ()).execute_in_process(
+        QUIET | stream_config(["broken", "events"]), instance, raise_on_error=False
+    )
+    assert (seen[0], seen[-1]) == (["broken", "events"], ["events"])
 
 
 @pytest.mark.parametrize("text", ["metadata: [", None])

@@ -1,13 +1,16 @@
 import threading
 import time
+from datetime import UTC, datetime
 
 import dagster as dg
 import pytest
 
-from pla_dagster.errors import InfrastructureError
+from pla_dagster.errors import InfrastructureError, InvalidError
 from pla_dagster.lake.engine import Engine
+from pla_dagster.lake.layout import open_lake
 from pla_dagster.orchestration import watching
 from pla_dagster.orchestration.stream_job import stream_config
+from pla_dagster.zones.incidents import open_incidents
 from tests.orchestration.helpers import QUIET, declare, key, load, names
 from tests.support.streams import declare_stream, every, ids_in, send
 
@@ -98,6 +101,20 @@ def test_a_source_that_fails_holds_up_no_other(folder, instance, sources):
     assert Ticks(folder, instance)() == ["c"]
 
 
+def test_a_source_that_keeps_failing_is_an_incident_until_a_run_has_read_it(embedded, instance, sources):
+    def incidents():
+        found = open_incidents(embedded.load(), open_lake(embedded.settings.lake), {}, datetime.now(UTC), ())
+        return [incident.text.partition(",")[0] for incident in found]
+
+    declare_stream(embedded, "events")
+    sources["events"], tick = InvalidError("there is no such subscription"), Ticks(embedded, instance)
+    assert (tick(), incidents()) == ([], [])
+    assert (tick(), incidents()) == ([], ["Failed: bronze.events"])
+    sources["events"] = None
+    assert (tick(), tick.launch()) == (["events"], True)
+    assert (tick(), incidents()) == ([], [])
+
+
 def test_a_look_that_hangs_is_given_up(monkeypatch):
     monkeypatch.setattr(watching, "_END_SECONDS", 1)
     released = threading.Event()
@@ -158,6 +175,36 @@ def test_a_lasting_run_of_an_earlier_deployment_is_ended(folder, instance, sourc
     declare_stream(folder, "events", bronze=every("5s"), **change)
     assert Ticks(folder, instance)() == []
     assert instance.get_run_by_id(run.run_id).status.value == ("CANCELING" if change else "STARTED")
+
+
+def test_a_lasting_run_is_ended_when_only_a_reader_has_changed(folder, instance, sources):
+    declare_stream(folder, "events", bronze=every("5s"))
+    folder.consume("reader", "events")
+    sources["events"], tick = "lines", Ticks(folder, instance)
+    tick()
+    (request,) = tick.requests
+    run = dg.DagsterRun(request.job_name, run_config=request.run_config, tags=request.tags, status=STARTED)
+    instance.add_run(run)
+    folder.consume("reader", "events", gold={"sql": "select id * 10 as id from silver.reader"})
+    Ticks(folder, instance)()
+    assert instance.get_run_by_id(run.run_id).status.value == "CANCELING"
+
+
+def test_a_lasting_run_s_readers_get_no_second_run(folder, instance, monkeypatch):
+    declare_stream(folder, "events", bronze=every("5s"))
+    folder.consume("reader", "events")
+    monkeypatch.setattr("pla_dagster.zones.status.unseen_inputs", lambda *_: "a step behind")
+    definitions = load(folder)
+
+    def requests():
+        context = dg.build_sensor_context(instance, definitions=definitions)
+        sensors = (definitions.resolve_sensor_def(f"{zone}_follows_inputs") for zone in ("silver", "gold"))
+        return [len(sensor.evaluate_tick(context).run_requests) for sensor in sensors]
+
+    run = instance.add_run(dg.DagsterRun("follow_streams", run_config=stream_config(["events"]), status=STARTED))
+    assert requests() == [0, 0]
+    instance.report_run_failed(run)
+    assert requests() == [1, 1]
 
 
 def test_no_sensor_starts_an_engine_and_an_idle_tick_opens_no_record(embedded, instance, monkeypatch):

@@ -40,6 +40,13 @@ def test_empty_answers_do_not_end_the_run_and_each_ack_follows_its_commit(folder
     assert script.acknowledged == ["m1", "m2"]
 
 
+def test_a_lasting_run_hands_on_what_it_has_at_the_first_empty_fetch(folder, script, load):
+    load()
+    script.answers += [messages(1), [], [], messages(2)]
+    assert folder.step("t", "bronze", is_lasting=True).warnings == ()
+    assert script.acknowledged == ["m1"]
+
+
 def test_fetches_and_requests_keep_to_their_limits(folder, script, load):
     script.answers.append(messages(*range(2600)))
     script.ack_id_length = 900

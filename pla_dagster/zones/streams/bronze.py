@@ -38,7 +38,7 @@ def _land(step: Step, request: Request, last_batch: int) -> tuple[list[Batch], l
     source = request.table.source
     landing = Landing(step, request.table, Holds.of(step, request), last_batch)
     if isinstance(source, PubSubSource):
-        return landing.batches, land_messages(source, landing)
+        return landing.batches, land_messages(source, landing, is_lasting=request.options.is_lasting)
     assert isinstance(source, FileSource)
     return landing.batches, land_lines(step, request.settings, source, landing)
 

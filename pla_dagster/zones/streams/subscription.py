@@ -14,13 +14,15 @@ _BARREN_FETCHES = 3
 """One empty answer does not prove that nothing waits."""
 
 
-def land_messages(source: PubSubSource, landing: Landing) -> list[str]:
+def land_messages(source: PubSubSource, landing: Landing, *, is_lasting: bool) -> list[str]:
     """Takes what was published before it began, and whatever comes along with that. Returns its warnings."""
     budget, began = source.dynamic_configs.time_budget, datetime.now(UTC)
     end = time.monotonic() + parse_duration(budget).total_seconds()
+    # A lasting run pulls again soon, and all that it has landed waits for this step to end.
+    most_barren = 1 if is_lasting else _BARREN_FETCHES
     barren = size = failed = 0
     with open_subscription(source) as subscription, subscription.leasing():
-        while barren < _BARREN_FETCHES and size < RUN_BYTES and (left := end - time.monotonic()) > 0:
+        while barren < most_barren and size < RUN_BYTES and (left := end - time.monotonic()) > 0:
             messages = subscription.fetch(left)
             if messages:
                 landing.commit({subscription.topic: messages}, subscription.topic)
@@ -32,7 +34,7 @@ def land_messages(source: PubSubSource, landing: Landing) -> list[str]:
             barren = 0 if has_backlog and unacknowledged < len(messages) else barren + 1
     warnings = [f"{counted(failed, 'acknowledgement')} failed; the messages are safe, and repeats are dropped"]
     spent = f"its {RUN_BYTES >> 30} GiB" if size >= RUN_BYTES else f"`time_budget: {budget}`"
-    is_cut_short = barren < _BARREN_FETCHES and bool(landing.batches)
+    is_cut_short = barren < most_barren and bool(landing.batches)
     return (
         warnings * bool(failed) + [f"the run has used up {spent}; what still waits is left to the next"] * is_cut_short
     )
