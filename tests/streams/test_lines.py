@@ -59,22 +59,42 @@ def test_a_rotated_file_is_known_by_what_it_holds(stream):
     stream.step("t", "bronze")
     stream.deliver("t", lines(1, 2, 3), "old.jsonl")
     stream.deliver("t", lines(4), "now.jsonl")
-    assert "old.jsonl begins with all that data/t/now.jsonl held" in stream.step("t", "bronze").warnings[1]
+    assert "old.jsonl begins with all that data/t/now.jsonl held" in stream.step("t", "bronze").warnings[0]
     (stream.root / "data/t/old.jsonl").rename(stream.root / "data/t/older.jsonl")
     assert waits(stream) is None
     assert [len(stream.step("t", "bronze").warnings) for _ in range(2)] == [1, 0]
-    assert sorted(landed(stream)) == [1, 2, 3, 4]
+    assert landed(stream) == [1, 2, 3, 4]
+
+
+PACKED = gzip.compress(lines(1, 2, 3))
 
 
 @pytest.mark.parametrize(
-    ("content", "words"),
-    [(lines(1).decode().encode("utf-16"), "UTF-8"), (b"PAR1\0\n", "Parquet"), (b"{}\r{}", "carriage return")],
+    "moments",
+    [
+        [{"log": lines(1, 2), "log.1": b""}, {"log": lines(4), "log.1": lines(1, 2, 3)}],
+        [{"log": lines(1, 2)}, {"log": lines(4), "log.1.gz": PACKED[:15]}, {"log.1.gz": PACKED}],
+        [{"log": lines(1, 2)}, {"log": b""}, {"log": lines(4)}, {"log.1": lines(1, 2, 3)}],
+        [{"log": lines(1, 2)}, {"log": lines(4), "log.1": lines(1, 2, 3), "log.1.gz": PACKED}],
+    ],
+    ids=["over an empty file", "half packed", "moved in later", "beside its archive"],
 )
-def test_a_file_of_another_kind_is_named_and_stops_no_other(stream, content, words):
-    stream.deliver("t", content, "a.jsonl")
-    stream.deliver("t", lines(2), "b.jsonl")
-    (warning,) = stream.step("t", "bronze").warnings
-    assert (words in warning, landed(stream), waits(stream)) == (True, [2], None)
+def test_no_way_of_rotating_doubles_a_line(stream, moments):
+    for files in moments:
+        for name, content in files.items():
+            stream.deliver("t", content, name)
+        stream.step("t", "bronze")
+    assert (sorted(landed(stream)), stream.step("t", "bronze").warnings) == ([1, 2, 3, 4], ())
+
+
+def test_a_file_of_another_kind_is_named_and_stops_no_other(stream):
+    assert stream.step("t", "bronze").message == "nothing to load yet from data/t/*"
+    kinds = {"UTF-8": "{}".encode("utf-16"), "Parquet": b"PAR1\0\n", "carriage": b"{}\r{}", "a zip": b"PK\3\4"}
+    for number, content in enumerate([*kinds.values(), lines(2)]):
+        stream.deliver("t", content, f"{number}.jsonl")
+    warnings = stream.step("t", "bronze").warnings
+    assert [words for words, warning in zip(kinds, warnings, strict=True) if words not in warning] == []
+    assert (landed(stream), waits(stream)) == ([2], None)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +106,7 @@ def test_a_file_of_another_kind_is_named_and_stops_no_other(stream, content, wor
         ('{"messageId": "m", "payload": {}, "sender": "an event of its own"}', None, None),
         ('{"messageId": "m", "data": {"a": 1}}', None, None),
         ('{"messageId": "m", "data": "é"}', None, "`data` is not base64"),
+        ('{"messageId": "m", "attributes": {"user": "ana"}, "payl', None, "line cannot be parsed"),
         ('{"messageId": null, "data": ""}', None, "`messageId` is empty"),
         ('{"messageId": "m", "data": "", "publishTime": "noon"}', None, "`publishTime` is not a time"),
         ('{"messageId": "m", "data": "", "attributes": {"a": {}}}', None, "`attributes` is not an object of texts"),

@@ -17,9 +17,12 @@ def _envelope(line: bytes) -> dict[str, object] | None:
     if MESSAGE_ID.encode() not in line:
         return None
     try:
-        members = Decoder().line(line.decode()).members
+        members, _, error = Decoder().line(line.decode())
     except UnicodeError:
-        return None
+        members, error = {}, "not UTF-8"
+    # As a bare payload it would carry its attributes, which may be personal, into a field that reads the payload.
+    if error and f'"{ATTRIBUTES}"'.encode() in line:
+        raise ValueError(f"line cannot be parsed: {error}")
     has_payload = (PAYLOAD in members) != ("data" in members) and isinstance(members.get("data", ""), str)
     return members if MESSAGE_ID in members and has_payload and _KEYS.issuperset(members) else None
 
@@ -52,9 +55,7 @@ def message_of(line: bytes, file: str, number: int, read_at: datetime) -> Messag
     """A bare line keeps its id when its file is read again, and gets another when it is edited."""
     message_id = hashlib.blake2b(f"{file}\0{number}\0".encode() + line, digest_size=16).hexdigest()
     bare = Message(message_id, line, {}, read_at, "", number)
-    if (members := _envelope(line)) is None:
-        return bare
     try:
-        return _opened(members, bare)
+        return bare if (members := _envelope(line)) is None else _opened(members, bare)
     except ValueError as error:
         return bare._replace(error=f"the envelope's {error}")

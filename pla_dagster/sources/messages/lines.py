@@ -15,6 +15,9 @@ from pla_dagster.sources.files.listing import SourceFile, open_file
 from pla_dagster.sources.files.text import BLOCK_BYTES
 from pla_dagster.storage.locations import is_gcs
 
+_FORMER = "\0"
+"""Between a name and a digest, it names what a file held before it was written anew. Part of the lake's format."""
+
 
 class Progress(NamedTuple):
     """How far a file has been read. Part of the lake's format."""
@@ -34,6 +37,8 @@ def _opened(file: SourceFile) -> Iterator[IO[bytes]]:
         with open_file(file) if is_gcs(file.location) else Path(file.location).open("rb") as stream:
             plain = cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if peek(stream, 2) == b"\x1f\x8b" else stream
             head, content = peek(plain, 512), Content(file, file.name)
+            if head.startswith(b"PK\x03\x04"):
+                raise content.violation("it is a zip file, and a stream's files are plain or gzip; unpack it.")
             refuse_known_format(content, head, "jsonl")
             if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or head[:4].count(0) > 1:
                 raise content.violation("it is not UTF-8, as a stream's files must be.")
@@ -52,6 +57,7 @@ class Tail:
     def __init__(self, stream: IO[bytes], known: Mapping[str, Progress]) -> None:
         self._stream, self._hash, self._size, self._breaks = stream, hashlib.sha256(), 0, 0
         self.continues: str | None = None
+        """The name under which its beginning was read."""
         self.is_cut = False
         """Whether it ends in half a line."""
         running, read = hashlib.sha256(), 0
@@ -60,7 +66,8 @@ class Tail:
                 running.update(chunk)
                 read += len(chunk)
             if running.hexdigest() == progress.digest:
-                self._hash, self._size, self._breaks, self.continues = running.copy(), read, progress.breaks, name
+                self._hash, self._size, self._breaks = running.copy(), read, progress.breaks
+                self.continues = name.partition(_FORMER)[0]
         stream.seek(self._size)
 
     def lines(self, file: SourceFile) -> Iterator[tuple[int, bytes]]:
@@ -89,8 +96,11 @@ class Tail:
 class Folder:
     def __init__(self, files: Sequence[SourceFile], known: Mapping[str, Progress]) -> None:
         self.changed = [file for file in files if file.name not in known or known[file.name].stamp != file.stamp]
-        self._files, self.known = {file.name: file for file in files}, known
+        self._files = {file.name: file for file in files}
+        # Every file begins with what an empty one held.
+        self.known = {name: was for name, was in known.items() if was.size}
         self._left: dict[str, Progress] | None = None
+        self._reached = dict(self.known)
 
     def _is_in_place(self, name: str) -> bool:
         file = self._files.get(name)
@@ -105,8 +115,18 @@ class Folder:
     def _moved(self) -> dict[str, Progress]:
         """What was read under a name that no longer holds it, as after a log's rotation."""
         if self._left is None:
-            self._left = {name: was for name, was in self.known.items() if was.size and not self._is_in_place(name)}
+            self._left = {name: was for name, was in self.known.items() if not self._is_in_place(name)}
         return self._left
+
+    def _unpacked(self, file: SourceFile) -> dict[str, Progress]:
+        """gzip removes a file only once it has packed it, so for a time both are there."""
+        name = file.name.removesuffix(".gz")
+        return {name: self._reached[name]} if name != file.name and name in self._reached else {}
+
+    def former(self, file: SourceFile) -> dict[str, Progress]:
+        """What to remember of a file that was written anew, since its old lines may turn up in a later run."""
+        was = (self._left or {}).get(file.name)
+        return {f"{file.name}{_FORMER}{was.digest}": was} if was else {}
 
     @contextmanager
     def tail(self, file: SourceFile) -> Iterator[Tail]:
@@ -114,7 +134,9 @@ class Folder:
         own = {file.name: self.known[file.name]} if file.name in self.known else {}
         with _opened(file) as stream:
             tail = Tail(stream, own)
-            if tail.continues is None and self._moved():
+            if tail.continues is None and (others := self._moved() | self._unpacked(file)):
                 stream.seek(0)
-                tail = Tail(stream, self._moved())
+                tail = Tail(stream, others)
             yield tail
+            if (reached := tail.progress(None)).size:
+                self._reached[file.name] = reached

@@ -55,6 +55,8 @@ def run_stream_bronze(step: Step, request: Request, earlier: Sequence[Batch]) ->
         result = report(step, "bronze", "written", message, accounting=Accounting(rows, rows))
     else:
         message = "a rebuild does not read the source" if is_rebuild else "no new message came"
+        if isinstance(table.source, FileSource) and not (earlier or is_rebuild):
+            message = f"nothing to load yet from {table.source.dynamic_configs.path}"
         result = report(step, "bronze", "unchanged" if earlier else "skipped", message)
     latest = (new or earlier)[-1:]
     facts: dict[str, str | int] = {}

@@ -53,10 +53,15 @@ class _Load:
 def land_lines(step: Step, settings: Settings, source: FileSource, landing: Landing) -> list[str]:
     """Returns its warnings."""
     folder, load, warnings = open_folder(settings, source, step.record), _Load(landing), []
-    now = datetime.now(UTC)
-    for file in folder.changed:
+    now, queue = datetime.now(UTC), [(file, False) for file in folder.changed]
+    for file, is_last in queue:
         try:
             with folder.tail(file) as tail:
+                if tail.continues is None and file.name in folder.known and not is_last:
+                    # After a rotation, the old file's last lines come before the new one's.
+                    queue.append((file, True))
+                    continue
+                load.progress |= folder.former(file)
                 load.read(file, tail, now)
         except ViolationError as error:
             warnings.append(f"{error} It is tried again by the next run")
@@ -70,7 +75,7 @@ def land_lines(step: Step, settings: Settings, source: FileSource, landing: Land
         if tail.is_cut:
             warnings.append(f"{file.name} ends in half a line, which waits for its line break")
     load.commit()
-    if moved := {name: now for name, now in load.progress.items() if now.size and now != folder.known.get(name)}:
+    if moved := {name: at for name, at in load.progress.items() if (at if at.size else None) != folder.known.get(name)}:
         step.stage(_SEEN, "note", detail={"progress": moved})
         step.commit()
     return warnings
