@@ -28,7 +28,7 @@ from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.subscriptions import Subscription
 from pla_dagster.contract.table import ZONES, Derivation, Table, TableRef, Zone
 from pla_dagster.contract.tracing import Columns, trace_columns
-from pla_dagster.contract.triggers import check_checkpoints
+from pla_dagster.contract.triggers import check_checkpoints, check_subscribers
 from pla_dagster.contract.unused import check_unused
 from pla_dagster.errors import InvalidError
 
@@ -158,6 +158,7 @@ def _load_tables(
     check_claims(contracts, known)
     check_lists(contracts, known)
     check_checkpoints(settings, contracts)
+    check_subscribers(contracts)
     columns, hashes = trace_columns(contracts, known, settings.platform.naming.columns)
     tables = {loaded.name: loaded.table for loaded in contracts if loaded.table and not loaded.errors}
     subscriptions = tuple(orchestrated_subscriptions(tables.values()))

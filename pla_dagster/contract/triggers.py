@@ -1,4 +1,4 @@
-"""What a stream's two `streaming` blocks say: how often each step runs, and where Spark keeps its place."""
+"""What a stream's two `streaming` blocks say: how often each step runs, and where it keeps its place."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +10,7 @@ from pla_dagster.contract.names import column_name
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.scalars import parse_duration
 from pla_dagster.contract.settings import Settings
+from pla_dagster.contract.source_models import PubSubSource
 from pla_dagster.contract.table import Table, Zone
 
 GOVERNED_BY: Mapping[str, Zone] = {"bronze": "bronze", "copper": "bronze", "silver": "silver"}
@@ -84,3 +85,18 @@ def check_checkpoints(settings: Settings, contracts: Sequence[Loaded]) -> None:
                 fix = "give each a `check_point_location` of its own"
                 one.loaded.report(Finding(_AT[one.block], f"{one.block}'s checkpoint overlaps that of {two}; {fix}"))
         taken.setdefault(path, claim)
+
+
+def check_subscribers(contracts: Sequence[Loaded]) -> None:
+    """Pub/Sub hands each message to one reader of a subscription, so two tables would each miss a part."""
+    taken: dict[tuple[str, str], Loaded] = {}
+    for loaded in contracts:
+        if loaded.table and isinstance(loaded.table.source, PubSubSource):
+            config = loaded.table.source.dynamic_configs
+            if (other := taken.setdefault((config.project_id, config.subscription_id), loaded)) is not loaded:
+                for one, two in ((loaded, other), (other, loaded)):
+                    message = (
+                        f"{two.name} pulls from the subscription '{config.subscription_id}' too, so each would miss "
+                        "what the other takes; give each a subscription of its own"
+                    )
+                    one.report(Finding(("ingestion", "bronze", "source"), message))

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.project import contract
+from tests.support.pubsub_script import CONFIG
 
 RAW = {"field": "raw", "source_name": "payload", "type": "string"}
 
@@ -46,6 +47,13 @@ def test_what_is_refused_or_doubtful(folder, options, words):
     folder.declare_stream("t", options.get("field", "id int"), bronze=bronze, source=options.get("source"))
     (problem,) = folder.problems()
     assert words in problem
+
+
+def test_two_tables_cannot_share_a_subscription(folder):
+    for name, subscription in (("a", "s"), ("b", "s"), ("c", "own")):
+        folder.declare_stream(name, "id int", fmt="pubsub", source=CONFIG | {"subscription_id": subscription})
+    assert ["pulls from the subscription 's' too" in problem for problem in folder.problems()] == [True, True]
+    assert list(folder.load().tables) == ["c"]
 
 
 def stream(*fields, **options):
