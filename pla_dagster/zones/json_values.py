@@ -3,17 +3,21 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Context, Decimal
 from typing import Any
 
 import pyarrow as pa
 
-from pla_dagster.contract.datatypes import FLOATS, nested_parts, parse_value
+from pla_dagster.contract.datatypes import FLOATS, decimal_size, nested_parts, parse_value
 from pla_dagster.contract.names import match_key
 from pla_dagster.lake.failures import carried_through_engine
 from pla_dagster.lake.schemas import arrow_type
 from pla_dagster.sources.files.json_values import Number
 
 TEXT, NUMBER, BROKEN = 0, 1, 2
+_WIDEST = Context(prec=38)
+_FLOAT_OVERFLOW = 2.0**128 - 2.0**103
+"""From here on, 32 bits round to infinity."""
 
 
 def _text(value: Any, *, quoted: bool = False) -> str:
@@ -41,15 +45,23 @@ def _member(value: Any, key: str) -> Any:
     return alike[0] if alike else None
 
 
+def _single(written: str, datatype: str) -> Any:
+    written.encode()
+    parsed = parse_value(written, datatype)
+    if datatype == "float" and abs(float(written)) >= _FLOAT_OVERFLOW:
+        raise ValueError
+    if isinstance(parsed, Decimal) and (size := decimal_size(datatype)):
+        # Arrow refuses or garbles a number that is written with over 38 digits, even if they are zeros.
+        return parsed.quantize(Decimal(1).scaleb(-size[1]), context=_WIDEST)
+    return float(written) if datatype in FLOATS else parsed
+
+
 def _typed(value: Any, datatype: str) -> Any:
     if value is None:
         return None
     kind, parts = nested_parts(datatype) or ("", [])
     if not kind:
-        written = _text(value)
-        written.encode()
-        parsed = parse_value(written, datatype)
-        return float(written) if datatype in FLOATS else parsed
+        return _single(_text(value), datatype)
     if not isinstance(value, list if kind == "array" else dict):
         raise ValueError
     if kind == "array":
