@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from pla_dagster.contract.datatypes import decimal_size, parse_value
+from pla_dagster.contract.datatypes import TEMPORAL, decimal_size, parse_value
 from pla_dagster.contract.normalising import normalised_sql
 from pla_dagster.contract.patterns import portable_pattern
 from pla_dagster.contract.table import BoundRule, Field, Table
 from pla_dagster.lake import quoting
 from pla_dagster.zones.casts.convert import Style, as_text, blank_as_null, convert
+from pla_dagster.zones.casts.dates import in_calendar
 from pla_dagster.zones.cells import TECHNICAL, Cell
 from pla_dagster.zones.flags import is_flagged
 from pla_dagster.zones.library_sql import rule_sql
@@ -105,6 +106,9 @@ def _judge_field(
     projection: Projection, index: int, field: Field, cell: Cell, style: Style, key: HashKey | None, *, is_read: bool
 ) -> Iterator[str]:
     """`is_read` says that a rule or a list needs the value in the clear."""
+    if cell.type in TEMPORAL:
+        fits = in_calendar(cell.value, cell.type)
+        cell = Cell(f"CASE WHEN {fits} THEN {cell.value} END", cell.type, is_broken=f"coalesce(NOT ({fits}), false)")
     cast = convert(
         projection, cell.value, cell.type, field.type, replace(style, is_typed=cell.is_typed), field.rounding
     )

@@ -55,8 +55,11 @@ def declared_styles(table: Table) -> tuple[Style, ...]:
     """For a stream, where nothing is detected: how a message is read must not depend on those that came with it."""
     spelling = table.spelling
     number = NumberStyle(_declared_choice(spelling, "double") or ".", spelling.thousands or "")
-    layouts = (_declared_layout(spelling, field.type) if field.type in TEMPORAL else None for field in table.fields)
-    return tuple(Style(number, dates.DateStyle((each,) if each else (), spelling.timezone)) for each in layouts)
+    layouts = (
+        (_declared_layout(spelling, field.type) or dates.YEAR_FIRST,) if field.type in TEMPORAL else ()
+        for field in table.fields
+    )
+    return tuple(Style(number, dates.DateStyle(each, spelling.timezone)) for each in layouts)
 
 
 def _questions(projection: Projection, declared: Field, cell: Cell, spelling: Spelling) -> dict[str, str]:

@@ -4,9 +4,11 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from pla_dagster.zones.arrivals import waiting
+from pla_dagster.zones.json_values import BROKEN, TEXT, Extraction, extract
 from tests.contract.test_samples import inline_samples
 from tests.support.invariants import files_holding
 
@@ -35,6 +37,7 @@ def test_fields_come_from_every_part_and_bad_messages_stop_nothing(project):
         "id int key",
         field("amount", ["payload.total.net", "net"], "decimal(38,2)"),
         "day date",
+        "at timestamp",
         "tags array<int>",
         "email string pii",
         field("tag", "attributes.a.b"),
@@ -42,7 +45,8 @@ def test_fields_come_from_every_part_and_bad_messages_stop_nothing(project):
         silver={"schema_config": {"columns": [{"silver_name": "twice", "expression": "id * 2", "datatype": "int"}]}},
     )
     big = '{"id": 1, "total": {"net": 12345678901234567890.10}, "day": "2030-02-01", "tags": [1], "email": "canary"}'
-    send(project, ("m1", 1, big), ("m2", 2, {"id": 2, "net": "5", "new": 1, "canary@example.test": 1}))
+    undeclared = {"new": 1, "canary@example.test": 1}
+    send(project, ("m1", 1, big), ("m2", 2, {"id": 2, "net": "5", "at": "2030-02-01T10:00+0100", **undeclared}))
     send(project, '{"id": 3, "day": "01/02/2030"}', '{"id": 4, "net": "1,234"}', '{"email": "canary"', "[1]", "{}")
     send(project, '{"id": 5, "id": 6}', '{"id": 7, "total": "canary"}', ("m3", 3, ""))
     copper = project.passes("t")["copper"]
@@ -50,6 +54,7 @@ def test_fields_come_from_every_part_and_bad_messages_stop_nothing(project):
         (1, Decimal("12345678901234567890.10"), date(2030, 2, 1), [1], "m1", 1_893_456_001_000, 2),
         (2, Decimal(5), None, None, "m2", 1_893_456_002_000, 4),
     ]
+    assert project.column("copper.t", "at") == [None, datetime(2030, 2, 1, 9, tzinfo=UTC)]
     assert [reason.partition(",")[0] for (reason,) in project.column("quarantine.t", "_reasons")] == [
         "day is not a valid date",
         "amount is not a valid decimal(38",
@@ -65,6 +70,23 @@ def test_fields_come_from_every_part_and_bad_messages_stop_nothing(project):
         "a key that is no plain name is not declared, and stays in Bronze",
         "the key 'new' is not declared, and stays in Bronze",
     )
+
+
+@pytest.mark.parametrize(
+    ("written", "datatype", "expected"),
+    [
+        ("1.5" + "0" * 80, "decimal(5,2)", Decimal("1.5")),
+        ("9" * 36 + ".000000", "decimal(38,2)", Decimal("9" * 36)),
+        ("0e40", "decimal(5,2)", 0),
+        ("3.4028235e38", "float", 2.0**128 - 2.0**104),
+        ("1e39", "float", None),
+    ],
+)
+def test_a_number_inside_a_nested_value_is_exact_or_refused(written, datatype, expected):
+    rows = pa.record_batch({"a": [f"[{written}]"]})
+    (found,) = extract([Extraction("a", (), f"array<{datatype}>")], [rows])
+    assert found.to_pydict()["a_value"] == [None if expected is None else [expected]]
+    assert found.to_pydict()["a_kind"] == [BROKEN if expected is None else TEXT]
 
 
 def test_redeliveries_are_dropped_across_batches_and_the_last_published_wins(project, monkeypatch):
@@ -117,6 +139,7 @@ def test_an_erased_subject_leaves_payloads_of_any_shape_and_stays_out(project):
     assert (project.rows("gold.t", "id"), files_holding(project.lake, "jos")) == ([(2,), (4,)], [])
 
 
+@pytest.mark.long
 def test_a_tolerance_stops_the_stream_and_a_discarded_message_may_come_again(embedded):
     embedded.declare_stream("t", "id int", tolerance=0)
     send(embedded, ("m1", 1, {"id": 1}), "no JSON")
@@ -143,6 +166,7 @@ def test_a_replay_frees_a_message_once_and_a_mended_line_counts_as_new(embedded)
     assert embedded.column("silver.t", "code") == ["a", "b", "b"]
 
 
+@pytest.mark.long
 def test_the_published_sample_runs_as_it_stands_against_googles_fake(project, pubsub, shared):
     topic, name = "projects/prd-project/topics/topic-name", "projects/prd-project/subscriptions/subscription-name"
     pubsub.publisher.create_topic(name=topic)
@@ -172,8 +196,10 @@ def test_no_value_of_any_type_stops_the_stream(folder):
     values = ["1e999999999", "1e-999999999", "9" * 5000, "NaN", "-Infinity", "-0", "true", "null", '""', '"\\u0000"']
     values += ['"\\ud800"', '"٣"', '"0000-00-00"', '"0001-01-01T00:00:00+14:00"', '"9999-12-31T23:59:59-14:00"']
     values += ["[" * 5000, "[" * 190 + "]" * 190, '{"1": 1, "01": 2}', '{"": null}']
+    values += ["0e40", "1." + "0" * 50]
     shapes = ("%s", "[%s]", '{"a": %s}', '{"1": %s}')
     lines = [f'{{"{name}": {shape % value}}}' for name in names for value in values for shape in shapes]
     send(folder, *lines)
     accounting = folder.passes("t")["copper"].accounting
     assert accounting.published + accounting.quarantined == len(lines)
+    assert len(folder.rows("gold.t", "f5", "f8")) == accounting.published

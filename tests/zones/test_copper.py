@@ -1,11 +1,14 @@
 from datetime import date
 from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from pla_dagster.errors import InvalidError
 from pla_dagster.zones.protocol import Accounting
 from pla_dagster.zones.status import table_status
+from tests.support.project import ProjectFolder
 
 
 def checks(report):
@@ -287,3 +290,16 @@ def test_a_replaced_file_says_what_it_displaced(embedded):
         "data/t/a.csv changed, so 2 published rows gave way to the new content",
         "with no `order_by`, rows of data/t/a.csv now win over those of files that were loaded after it",
     )
+
+
+def test_a_typed_date_or_instant_outside_the_calendar_is_quarantined(tmp_path, engine):
+    # The invariants' check could not read this Bronze.
+    project = ProjectFolder(tmp_path / "project", engine)
+    project.declare("t", "at timestamp", "day date", fmt="parquet", tolerance="100%")
+    last, day = 253_402_300_799_999_999, 2_932_896
+    instants = pa.array([last, last + 1, None, None], pa.timestamp("us", "UTC"))
+    rows = pa.table({"at": instants, "day": pa.array([day, 0, day + 1, None], pa.date32())})
+    pq.write_table(rows, project.deliver("t", b"", "a.parquet"))
+    project.passes("t", "copper")
+    assert project.column("copper.t", "day") == [date.max, None]
+    assert project.column("quarantine.t", "_reasons") == [["at is not a valid timestamp"], ["day is not a valid date"]]

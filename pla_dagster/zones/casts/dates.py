@@ -26,8 +26,9 @@ def _layout(regex: str, *parts: str) -> DateLayout:
 
 DAY_FIRST = _layout(_NUMERIC, "day", "month", "year")
 MONTH_FIRST = _layout(_NUMERIC, "month", "day", "year")
+YEAR_FIRST = _layout(r"\A([0-9]{4})[/.-]([0-9]{1,2})[/.-]([0-9]{1,2})", "year", "month", "day")
 UNAMBIGUOUS = (
-    _layout(r"\A([0-9]{4})[/.-]([0-9]{1,2})[/.-]([0-9]{1,2})", "year", "month", "day"),
+    YEAR_FIRST,
     _layout(r"\A((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})", "year", "month", "day"),
     _layout(r"\A([0-9]{1,2})[ /-]([A-Za-z]{3,9})[ /-]([0-9]{4})", "day", "month_name", "year"),
     _layout(r"\A([A-Za-z]{3,9}) ([0-9]{1,2}),? ([0-9]{4})", "month_name", "day", "year"),
@@ -74,18 +75,28 @@ def _as_iso(value: str, layout: DateLayout) -> str:
     return f"concat({day}, ' ', {time}, '.', rpad({part('fraction')}, 6, '0'), {offset})"
 
 
+def in_calendar(value: str, datatype: str) -> str:
+    """SQL that holds within the years 1 to 9999 in UTC. The engines go beyond them, and most readers do not."""
+    if datatype == "date":
+        return f"unix_date({value}) BETWEEN -719162 AND 2932896"
+    return f"unix_micros({value}) BETWEEN -62135596800000000 AND 253402300799999999"
+
+
 def parse_moment(projection: Projection, value: str, datatype: str, style: DateStyle, is_typed: str | None) -> str:
     """Null where the text is no date, or a date column would lose a time of day."""
     if style.layouts:
         cases = [f"WHEN {is_typed} THEN {value}"] if is_typed else []
+        if style.layouts[0] is YEAR_FIRST:
+            # It would come out the same, at many times the cost.
+            cases.append(f"WHEN {value} RLIKE {text(ISO)} THEN {value}")
         cases += [f"WHEN {value} RLIKE {text(each.regex)} THEN {_as_iso(value, each)}" for each in style.layouts]
         value = projection.let(f"CASE {' '.join(cases)} ELSE {value} END")
     if datatype == "date":
         is_date = f"{value} RLIKE {text(ISO)} AND (length({value}) = 10 OR {value} RLIKE {text(_MIDNIGHT)})"
         return f"CASE WHEN {is_date} THEN try_cast(substr({value}, 1, 10) AS date) END"
-    moment = f"CASE WHEN {value} RLIKE {text(ISO)} THEN try_cast({value} AS timestamp) END"
-    if style.timezone == "UTC":
-        return moment
-    moment, has_offset = projection.let(moment), text(rf"{_ISO_OFFSET}\z")
-    local = f"CAST(to_utc_timestamp({moment}, {text(style.timezone)}) AS timestamp)"
-    return f"CASE WHEN {value} RLIKE {has_offset} THEN {moment} ELSE {local} END"
+    moment = projection.let(f"CASE WHEN {value} RLIKE {text(ISO)} THEN try_cast({value} AS timestamp) END")
+    if style.timezone != "UTC":
+        has_offset = text(rf"{_ISO_OFFSET}\z")
+        local = f"CAST(to_utc_timestamp({moment}, {text(style.timezone)}) AS timestamp)"
+        moment = projection.let(f"CASE WHEN {value} RLIKE {has_offset} THEN {moment} ELSE {local} END")
+    return f"CASE WHEN {in_calendar(moment, datatype)} THEN {moment} END"
