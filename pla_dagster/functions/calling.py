@@ -1,10 +1,11 @@
 """Loads the function that a contract names, and keeps its exceptions from leaving as they are."""
 
 import decimal
+import inspect
 import sys
 from asyncio import CancelledError
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,6 +46,15 @@ class UserFunction:
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         return self.guarded(lambda: self.unguarded(*arguments, **named))
+
+    def check_call(self, positional: Sequence[str] = (), named: Collection[str] = ()) -> None:
+        """Python's own TypeError would be withheld, like any message that the code does not spell."""
+        with suppress(ValueError):  # Not every callable tells its signature.
+            try:
+                inspect.signature(self.unguarded).bind(*positional, **dict.fromkeys(named))
+            except TypeError as error:
+                arguments = ", ".join([*positional, *(f"{key}=…" for key in named)])
+                raise InvalidError(f"{self.name}({arguments}) does not fit the function: {error}") from None
 
     def guarded(self, action: Callable[[], T]) -> T:
         """Also for what runs the user's code later, such as the next step of its generator."""

@@ -94,7 +94,7 @@ def compute(job: Computation) -> Iterator[Result]:
             yield _query(job, derivation.sql, hashes, view)
     elif derivation.transform:
         schemas, transform = job.schemas(set()), Transform(job.request.settings.project, derivation.transform)
-        arguments = [job.rows(ref, schemas[ref]) for ref in derivation.inputs]
+        arguments = [(ref, job.rows(ref, schemas[ref])) for ref in derivation.inputs]
         with engine.serving_pyspark_functions():
             rows, columns = transform.apply(arguments, schemas)
             yield Result(only(rows, columns), columns, kept_hashes(columns, hashes), transform.evaluate)

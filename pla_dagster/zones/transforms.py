@@ -62,11 +62,13 @@ class Transform:
                 raise InvalidError(f"{self._name} returned two columns named '{name}'; drop or rename one")
 
     def apply(
-        self, arguments: Sequence["DataFrame"], schemas: Mapping[TableRef, Sequence[Column]]
+        self, arguments: Sequence[tuple[TableRef, "DataFrame"]], schemas: Mapping[TableRef, Sequence[Column]]
     ) -> tuple["DataFrame", list[Column]]:
         from pyspark.sql import DataFrame
 
-        rows = load_function(self._project, self._name, _engine_failure)(*arguments)
+        function = load_function(self._project, self._name, _engine_failure)
+        function.check_call([str(ref) for ref, _ in arguments])
+        rows = function(*(frame for _, frame in arguments))
         if not isinstance(rows, DataFrame):
             kind = f"{type(rows).__module__.partition('.')[0]}.{type(rows).__name__}".removeprefix("builtins.")
             raise InvalidError(f"{self._name} returned {kind}, and must return one PySpark DataFrame")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.changes import POLICY, B, C, D, table
+from tests.support.changes import POLICY, B, C, D, table, text_of
 
 CURRENT = "from copper.t__current"
 LOWERED = {"n": {"classification": "public", "reason": "A count."}}
@@ -34,6 +34,12 @@ def test_a_consumers_change_has_its_kind(compare, old, new, kind, loosens):
     review = compare({"t": table(), "c": old}, {"t": table(), "c": new})["c"]
 
     assert (review.kind, any(change.loosens for change in review.changes)) == (kind, loosens)
+
+
+def test_changed_code_is_not_called_invalid_and_shows_what_it_rebuilds(compare):
+    text = text_of(compare({"t": table(), "c": python()}, {"t": table(), "c": python("json:dumps")}))
+
+    assert ("What Python gives is not compared" in text, "Rebuilds" in text, "invalid" in text) == (True, True, False)
 
 
 def test_a_consumers_owner_signs_off_without_being_listed(compare):

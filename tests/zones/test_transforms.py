@@ -86,4 +86,7 @@ def test_a_fault_of_the_function_is_named_without_a_value_and_changes_nothing(pr
         write(project, body)
         report = project.step("sales", "gold")
         assert (report.outcome, said in report.message, "1234" in report.message) == ("failed", True, False)
+    project.write("steps.py", "def build(sales, rates): ...")
+    with pytest.raises(InvalidError, match=r"steps:build\(silver\.sales\) does not fit the function: .*'rates'"):
+        project.step("sales", "gold")
     assert project.rows("gold.sales", "id", "amount") == [(1, 1234), (2, 6)]

@@ -91,7 +91,7 @@ def _section(reviews: Sequence[Review]) -> list[str]:
     if len(reviews) > 1:
         lines += [listed((review.name for review in reviews), _MOST_NAMES), ""]
     lines += _cut([f"**{change.kind}** {_change(change)}" for change in first.changes])
-    if first.name and first.changes[0].kind != "unknown":
+    if first.name and first.changes[0].key != "invalid":
         lines += _impact(reviews)
     if first.failures:
         where = code(first.file) if len(reviews) == 1 else "each of them"
@@ -136,8 +136,11 @@ def _summary(reviews: Sequence[Review]) -> str:
         changed = f"{changed if kinds else ''} {code(platform.file)} changed{loosens}.".lstrip()
     if failing := sum(bool(review.failures) for review in reviews):
         return f"{changed} **The change policy is broken** in {failing:,}."
-    if any(change.kind == "unknown" for review in reviews for change in review.changes):
+    unknown = {change.key for review in reviews for change in review.changes if change.kind == "unknown"}
+    if "invalid" in unknown:
         return f"{changed} **What was invalid at the ref is not compared.**"
+    if unknown:
+        return f"{changed} **What Python gives is not compared.**"
     return f"{changed} The change policy is met." if kinds else changed
 
 

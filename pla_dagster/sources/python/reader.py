@@ -68,14 +68,9 @@ class FunctionReader:
         if self._cursor:
             arguments["cursor"] = self._cursor.passed(since)
         with suppress(ValueError):  # Not every callable tells its signature.
-            signature = inspect.signature(self._function.unguarded)
-            if "cursor" in signature.parameters:
+            if "cursor" in inspect.signature(self._function.unguarded).parameters:
                 arguments.setdefault("cursor", None)
-            try:
-                signature.bind(**arguments)
-            except TypeError as error:
-                called = f"{self._config.function}({', '.join(f'{key}=…' for key in arguments)})"
-                raise InvalidError(f"{called} does not fit the function: {error}") from None
+        self._function.check_call(named=arguments)
         return arguments
 
     def _cells(self, chunk: Chunk) -> Iterator[pa.Array]:
