@@ -39,6 +39,12 @@ _UNGROUPED = re.compile(r'No field named .*"#[0-9]+"')
 """The embedded engine has resolved the name by then, so the column was lost to an aggregation."""
 _UNGROUPED_MEANING = "a column is neither in GROUP BY nor in an aggregate; group by it, or use any_value()"
 _COLUMN_ERRORS = re.compile("No field named|attribute|UNRESOLVED_COLUMN|MISSING_AGGREGATION|MISSING_GROUP_BY")
+_OVERTAKEN = re.compile(r"Missing commit file: expected version")
+"""How the embedded engine fails on a version before a table's last checkpoint; see `hints`."""
+_OVERTAKEN_MEANING = (
+    "the embedded engine could not open a table's recorded version, most likely because a write has moved its log "
+    "on; try again once that run has ended, or has been run again if it was killed"
+)
 _OBJECT_NAME = re.compile(r"ObjectName\(\[(.*?)\]\)")
 _QUOTED = re.compile(r"""'.*'|".*"|\b[0-9A-Fa-f]{32,}\b""")
 
@@ -67,6 +73,8 @@ def classify(error: BaseException) -> PlaError:
         return _KINDS[int(carried[1])](base64.b64decode(carried[2]).decode())
     if cause := causes.of_error(error):
         return InfrastructureError(cause)
+    if _OVERTAKEN.match(str(error)):
+        return InfrastructureError(_OVERTAKEN_MEANING)
     if isinstance(error, OSError) and error.strerror:
         return InfrastructureError(f"{error.filename or 'the lake'}: {error.strerror}")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "pla_dagster" in frame.filename]
@@ -91,7 +99,8 @@ def _in_plain_words(reason: str) -> str:
 
 
 def is_planning_error(error: Exception) -> bool:
-    return re.search("Analysis|Parse|IllegalArgument|Unsupported|SparkRuntime", type(error).__name__) is not None
+    is_refusal = re.search("Analysis|Parse|IllegalArgument|Unsupported|SparkRuntime", type(error).__name__)
+    return is_refusal is not None and not _OVERTAKEN.match(str(error))
 
 
 def planning_failure(what: str, blame: Callable[[], str | None] | None, error: Exception) -> PlaError:

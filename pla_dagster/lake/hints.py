@@ -13,7 +13,7 @@ def forget_later_checkpoint(location: str, version: int) -> None:
     The file is a hint that every reader can do without, and the next checkpoint writes it again.
     """
     table, hint = Lake(location), f"{location}/_delta_log/_last_checkpoint"
-    # If it cannot be read or removed, the engine says what that costs.
+    # A reader may lack the right to remove it. The engine then fails, and reads nothing wrong.
     with suppress(OSError, ValueError, InfrastructureError):
         if table.has_file(hint):
             with table.open(hint) as stream:

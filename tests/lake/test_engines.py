@@ -8,6 +8,8 @@ import pytest
 
 from pla_dagster.errors import InfrastructureError, InvalidError
 from pla_dagster.lake.engine import Engine
+from pla_dagster.lake.failures import planned
+from pla_dagster.lake.layout import Lake
 from pla_dagster.lake.spark import find_java
 from tests.support.invariants import check_invariants
 from tests.support.project import ProjectFolder
@@ -94,7 +96,7 @@ def test_an_absent_connect_server_is_named_without_its_token(folder):
     assert str(raised.value) == f"no Spark Connect server answers at {address}"
 
 
-def test_a_pinned_version_opens_after_a_later_checkpoint(embedded):
+def test_a_pinned_version_opens_after_a_later_checkpoint(embedded, monkeypatch):
     embedded.declare("t", "id int key", mode="incremental")
     versions = []
     for number in range(4):
@@ -102,4 +104,12 @@ def test_a_pinned_version_opens_after_a_later_checkpoint(embedded):
         versions.append(embedded.passes("t", "copper")["copper"].version)
     embedded.delta("copper.t").create_checkpoint()
     engine = Engine(embedded.settings)
+
+    def refuse(*_):
+        raise PermissionError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Lake, "remove_file", refuse)
+        with pytest.raises(InfrastructureError, match="a write has moved its log on; try again"):
+            planned("the query", lambda: engine.read(str(embedded.lake / "copper/t"), versions[2]))
     assert [engine.read(str(embedded.lake / "copper/t"), version).count() for version in versions] == [1, 2, 3, 4]
