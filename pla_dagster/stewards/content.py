@@ -138,6 +138,7 @@ def gather(project: Project, now: datetime) -> Content:
             _table(table, owners.get(name, ()), lineage, now),
             read_quality(project.settings, table, running),
         )
+        shown["dbt"] = [each.name for each in project.dbt_consumers.values() if name in each.sources]
         shown["still_runs"] = None if running is table else {"version": running.contract_version}
         problems = _problems([problem for file in shown["files"] for problem in problems_in[file]])
         tables.append(shown | quality.standing | {"problems": problems})

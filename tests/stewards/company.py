@@ -8,6 +8,7 @@ import yaml
 from pla_dagster.lake.engine import Engine
 from pla_dagster.zones.protocol import Request
 from pla_dagster.zones.quarantine import discard
+from tests.support.dbt import Consumer
 from tests.support.project import contract
 
 HOSTILE = (
@@ -132,3 +133,4 @@ def write_company(project):
         },
     )
     _hostile(project)
+    Consumer(project, "shop")

@@ -101,6 +101,8 @@ def test_lineage_says_where_a_field_goes_and_who_sees_it(visit):
     page.get_by_role("row", name="orders").get_by_role("link", name="email").click()
     boxes = page.locator(".lineage .box")
     expect(boxes).to_have_count(6)
+    into_dbt = page.get_by_text("the dbt consumer shop reads the Copper of orders, and its models are not traced")
+    expect(into_dbt).to_be_visible()
     for label in ("bronze.orders.e_mail: pii, in the clear", "gold.orders.visits: pii, derived from a hash"):
         expect(page.get_by_role("link", name=label)).to_be_visible()
     expect(page.get_by_role("row", name="marketing hashed · gold.customers")).to_be_visible()
@@ -115,8 +117,10 @@ def test_lineage_says_where_a_field_goes_and_who_sees_it(visit):
     page.get_by_label("Column", exact=True).select_option("copper.orders.card")
     expect(boxes.locator(".form")).to_have_text(["in the clear", "dropped"])
     expect(page.get_by_text("finance")).to_have_count(0)
+    expect(into_dbt).to_have_count(0)
     page.get_by_label("Column", exact=True).select_option("copper.orders.amount")
     expect(page.get_by_text("Lowered to internal at gold.orders.spent: Only totals")).to_be_visible()
+    expect(visit(table="orders").get_by_text("shop · not traced further")).to_be_visible()
 
 
 def test_contract_text_stays_text_on_every_page_of_a_narrow_window(visit):

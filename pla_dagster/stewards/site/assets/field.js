@@ -44,6 +44,15 @@ function blindSpots(downstream) {
   );
 }
 
+function dbtNotices(downstream) {
+  const inCopper = downstream.filter((each) => each.zone.zone === "copper" && each.form !== "dropped");
+  return distinct(inCopper.map((each) => each.table)).flatMap((table) => (table.dbt ?? []).map((name) => notice(
+    "warning",
+    "It may go further: the dbt consumer ", code(name), " reads the Copper of ", tableLink(table.name),
+    ", and its models are not traced.",
+  )));
+}
+
 function fieldPicker(column) {
   const options = (zone) => zone.columns.map((each) =>
     el("option", { value: each.id, selected: each === column }, each.name));
@@ -83,6 +92,7 @@ function fieldPage(route) {
       journey(column, upstream, downstream),
       note("Lineage follows values. A query that only filters or joins by a column is not drawn."),
       blindSpots(downstream),
+      dbtNotices(downstream),
     ),
     audienceSection(column, upstream, downstream),
   ];
