@@ -90,6 +90,7 @@ def run_chains(
     reads_source: bool = True,
     follows: bool = False,
 ) -> NoReturn:
+    from pla_dagster.cli.run_dbt import run_consumers, warn_of_unreached
     from pla_dagster.cli.summary import Line
     from pla_dagster.contract.triggers import is_long_running
 
@@ -118,9 +119,9 @@ def run_chains(
         lines, status = _materialize(project, refs, options)
     elif not project.tables and not project.invalid:
         say(f"{settings.project} has no contract; each is a file contracts/tables/<domain>/<name>.yaml")
+    if refs and status != InfrastructureError.exit_status:
+        warn_of_unreached(project)
     if project.dbt_consumers or project.invalid_consumers:
-        from pla_dagster.cli.run_dbt import run_consumers
-
         built, worst = run_consumers(project, names, options, _progress)
         lines, status = lines + built, max(status, worst)
     lines += [Line(contract.name, "invalid") for contract in project.invalid]

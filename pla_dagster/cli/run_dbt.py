@@ -1,10 +1,11 @@
 """The part of `pla run` that builds dbt consumers, after the contracts that they read."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from pla_dagster.cli.summary import Line, exit_status
 from pla_dagster.cli.terminal import say
-from pla_dagster.contract.dbt_consumers import DbtConsumer
+from pla_dagster.contract.dbt_consumers import CONSUMERS
 from pla_dagster.contract.project import Project, load_project
 from pla_dagster.errors import InvalidError, PlaError
 from pla_dagster.zones.protocol import LoadOptions, Report
@@ -12,12 +13,29 @@ from pla_dagster.zones.protocol import LoadOptions, Report
 _STATUS = {1: "failed", 2: "invalid", 3: "error"}
 
 
-def _owes_purge(project: Project, consumer: DbtConsumer) -> bool:
+def _owes_purge(project: Project, name: str) -> bool:
     from pla_dagster.lake.failures import guarded
     from pla_dagster.lake.layout import open_lake
     from pla_dagster.zones.dbt.state import owes_purge
 
-    return guarded(lambda: owes_purge(open_lake(project.settings.lake), consumer.name))
+    return guarded(lambda: owes_purge(open_lake(project.settings.lake), name))
+
+
+def warn_of_unreached(project: Project) -> None:
+    """A consumer whose file is invalid or gone still has its tables, so the lake is asked."""
+    from pla_dagster.lake.failures import guarded
+    from pla_dagster.lake.layout import open_lake
+    from pla_dagster.lake.models import owners
+
+    # The run has already said what is wrong with the lake.
+    with suppress(PlaError):
+        known = set(guarded(lambda: owners(open_lake(project.settings.lake))).values())
+        for name in sorted(known - project.dbt_consumers.keys()):
+            if _owes_purge(project, name):
+                say(
+                    f"warning: the dbt models of {name} may still hold what its sources have erased or now protect; "
+                    f"`pla run {name}` rebuilds them, which takes a valid {CONSUMERS}/{name}.yaml"
+                )
 
 
 def _line(name: str, outcome: Report | PlaError) -> Line:
@@ -40,7 +58,7 @@ def run_consumers(
         lines, status = [*lines, Line(invalid.name, "invalid")], InvalidError.exit_status
     for name, consumer in project.dbt_consumers.items():
         is_wanted = name in names or not (names or consumer.paused)
-        is_owed = not is_wanted and _owes_purge(project, consumer)
+        is_owed = not is_wanted and _owes_purge(project, name)
         if consumer.paused and not is_wanted and (is_owed or not names):
             holding = ", and still holds what its sources now protect" if is_owed else ""
             say(f"{name} is paused and was left out{holding}; `pla run {name}` runs it")

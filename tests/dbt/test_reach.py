@@ -13,6 +13,7 @@ from pla_dagster.lake.models import open_models
 from pla_dagster.zones.dbt.build import Build, Model
 from pla_dagster.zones.dbt.session import Session
 from pla_dagster.zones.dbt.state import owes_purge
+from tests.dbt.test_consumer_files import pla
 from tests.support.dbt import declare_orders, deliver, shop
 from tests.support.invariants import CANARY, files_holding
 from tests.support.kills import Killed, kill_after_write
@@ -41,6 +42,7 @@ def outside_bronze(folder, word):
     }
 
 
+@pytest.mark.long
 def test_a_reclassified_field_and_an_old_key_leave_every_file(embedded, monkeypatch):
     consumer = shop(embedded, email="internal")
     build(embedded)
@@ -77,6 +79,7 @@ def test_a_delete_is_hard_only_once_it_has_left_the_models_files(embedded):
     )
 
 
+@pytest.mark.long
 def test_a_model_that_reads_another_too_early_is_not_published(embedded):
     consumer = shop(embedded)
     build(embedded)
@@ -142,3 +145,23 @@ def test_a_consumer_builds_in_a_bucket(folder, bucket):
     build(folder, MODELS[:1])
     assert (len(consumer.rows("silver.shop_orders")), consumer.processed) == (2, {"orders": 1})
     assert not open_lake(folder.lake).holds_files(f"{folder.lake}/gold/shop_total")
+
+
+@pytest.mark.long
+def test_a_consumer_whose_file_is_gone_is_warned_of_until_it_is_retired(embedded):
+    consumer, warning = shop(embedded, email="internal"), "the dbt models of shop may still hold"
+    build(embedded)
+    (embedded.root / "contracts/consumers/shop.yaml").unlink()
+    assert warning not in pla(embedded, "run", "orders").stderr
+    declare_orders(embedded)
+    assert warning in pla(embedded, "run", "orders").stderr
+
+    shutil.rmtree(embedded.lake / "_pla/commits/shop")
+    for model in MODELS:
+        shutil.rmtree(embedded.lake / model.ref.zone / model.ref.name)
+        (embedded.lake / f"_pla/models/{model.ref}").unlink()
+    assert (warning in pla(embedded, "run", "orders").stderr, outside_bronze(embedded, CANARY)) == (False, set())
+    heir = shop(embedded, "ads")
+    heir.model("gold.shop_total", "select 7 as total")
+    heir.builds()
+    assert consumer.rows("gold.shop_total") == [(7,)]
