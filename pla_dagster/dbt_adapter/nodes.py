@@ -1,10 +1,10 @@
 """Reads dbt's nodes: what the lake must write for a model, and what it cannot keep."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from pla_dagster.contract.dbt_consumers import name_problems
-from pla_dagster.contract.scalars import SENSITIVITY
+from pla_dagster.contract.scalars import StatedClassification
 from pla_dagster.contract.settings import Settings
 from pla_dagster.contract.table import StatedColumn, TableRef
 from pla_dagster.zones.dbt.build import Model
@@ -16,6 +16,7 @@ _REFUSED = {
     "snapshot": f"snapshots are not built, since {_NO_PAST}; `silver.history` in a contract keeps versions",
     "incremental": f"it cannot be incremental, since {_NO_PAST}; make it a table",
 }
+_STATABLE = get_args(StatedClassification)
 _WITHOUT_EFFECT = ("buckets", "clustered_by", "grants", "location_root", "options", "sql_header", "tblproperties")
 
 
@@ -52,8 +53,11 @@ def _model_problems(node: Node) -> Iterator[str]:
     if node["constraints"] or any(column["constraints"] for column in node["columns"].values()):
         yield "`constraints` would not be enforced; write them as data tests"
     for column in _stated(node):
-        if column.classification not in SENSITIVITY:
-            yield f"the classification of '{column.name}' must be one of {', '.join(SENSITIVITY)}"
+        if column.classification not in _STATABLE:
+            yield (
+                f"the classification of '{column.name}' must be one of {', '.join(_STATABLE)}; "
+                "only Copper hashes and drops, so declare pii and restricted in the source's contract"
+            )
 
 
 def problems(settings: Settings, graph: Node) -> Iterator[str]:
@@ -66,3 +70,5 @@ def problems(settings: Settings, graph: Node) -> Iterator[str]:
     for node in graph["nodes"].values():
         if node["resource_type"] in _REFUSED:
             yield f"{node['original_file_path']}: {_REFUSED[node['resource_type']]}"
+        elif node["resource_type"] == "model" and node["config"]["materialized"] == "ephemeral" and any(_stated(node)):
+            yield f"{node['original_file_path']}: it is ephemeral, so a `classification` would have no effect"

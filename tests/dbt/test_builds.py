@@ -25,7 +25,7 @@ def classes(folder, table):
     return {column.name: column.classification for column in columns}
 
 
-def test_a_build_reads_one_passed_run_records_it_and_then_has_nothing_to_do(project, monkeypatch):
+def test_a_build_reads_one_passed_run_and_records_it(project, monkeypatch):
     consumer = shop(project)
     deliver(project, "b", "1,11,ana.canary@example.test,U", "2,,,D", "3,30,cy.canary@example.test,I")
     project.passes("orders", "silver")
@@ -46,8 +46,15 @@ def test_a_build_reads_one_passed_run_records_it_and_then_has_nothing_to_do(proj
     assert (consumer.processed, project.ledger()[-1]) == ({"orders": 2}, (3,))
     assert consumer.waiting
 
+
+@pytest.mark.long
+def test_a_build_follows_the_next_run_and_then_has_nothing_to_do(project, monkeypatch):
+    consumer = shop(project)
     consumer.builds()
-    assert (consumer.rows("gold.shop_total"), consumer.processed, consumer.waiting) == ([(81,)], {"orders": 3}, None)
+    deliver(project, "b", "2,,,D", "3,30,cy.canary@example.test,I")
+    project.passes("orders", "silver")
+    consumer.builds()
+    assert (consumer.rows("gold.shop_total"), consumer.processed, consumer.waiting) == ([(40,)], {"orders": 2}, None)
     commits = project.record("shop").commits
     with monkeypatch.context() as patch:
         patch.setattr(Engine, "spark", property(lambda _: pytest.fail("the engine was asked for")))
@@ -160,9 +167,16 @@ def test_what_the_lake_cannot_keep_is_refused_by_name_and_without_a_value(embedd
         "silver.mart": ("{{ config(schema='marts') }}", "mart.sql: its schema must be silver or gold"),
         "silver.there": ("{{ config(location_root='elsewhere') }}", "`location_root` would have no effect"),
         "gold.orders": ("", "a contract or a consumer is named 'orders' too"),
+        "silver.clear": ("", "clear.sql: the classification of 'one' must be one of public, internal, confidential;"),
+        "silver.brief": ("{{ config(materialized='ephemeral') }}", "brief.sql: it is ephemeral, so a `classification`"),
     }
     files = [consumer.model(table, f"{config} select 1 as one") for table, (config, _) in wrong.items()]
     files.append(consumer.write("seeds/codes.csv", "code\n1\n"))
+    stated = [
+        {"name": name, "columns": [{"name": "one", "config": {"meta": {"classification": wanted}}}]}
+        for name, wanted in (("clear", "pii"), ("brief", "confidential"))
+    ]
+    files.append(consumer.write("models/models.yml", {"models": stated}))
     said = consumer.fails()
     assert [message for _, message in [*wrong.values(), ("", "seeds are not loaded")] if message not in said] == []
 
@@ -173,6 +187,7 @@ def test_what_the_lake_cannot_keep_is_refused_by_name_and_without_a_value(embedd
         "log": ("select * from copper.orders", "copper.orders is no source of shop"),
         "typo": (f"select amont from {ORDERS}", "did you mean 'amount'"),
         "cast": (f"select cast(email as int) as n from {ORDERS}", "met a value that cannot be cast"),
+        "parts": ("{{ config(partition_by='one') }} select 1 as one", "`partition_by` names every column"),
         "hook": ("{{ config(pre_hook='drop table silver.orders') }} select 1 as one", "dbt can only query the lake"),
     }
     for name, (sql, _) in wrong.items():

@@ -60,6 +60,8 @@ def _classified(model: Model, columns: Sequence[Column], hashes: Hashes) -> tupl
             logging.getLogger("pla").warning("warning: %s: %s", model.ref, finding.message)
     if personal := [name for name in model.partitions if name.lower() in hashes]:
         raise InvalidError(f"'{personal[0]}' is pii, and so cannot be a partition")
+    if {name.lower() for name in model.partitions} == by_name.keys():
+        raise InvalidError("`partition_by` names every column; leave one out")
     return as_stated(columns, model.stated, hashes)
 
 
