@@ -90,9 +90,14 @@ def test_a_literal_is_not_hashed_as_a_type_that_the_table_was_not_built_with(emb
     embedded.passes("t")
     embedded.declare("t", "zip int pii")
     embedded.passes("u")
-    for table in ("silver.t", "gold.u"):
-        with pytest.raises(InvalidError, match="has been run as it now stands"):
-            embedded.sql(f"select 1 from {table} where zip = '007'")
+    with pytest.raises(InvalidError, match="has been run as it now stands"):
+        embedded.sql("select 1 from silver.t where zip = '007'")
+    # It was built under the contract that had passed.
+    assert embedded.sql("select 1 from gold.u where zip = '007'") == [(1,)]
+    embedded.write_contract("t", "metadata: {}")
+    embedded.step("u", "gold", rebuild=True)
+    with pytest.raises(InvalidError, match="has been run as it now stands"):
+        embedded.sql("select 1 from gold.u where zip = '007'")
     embedded.declare("t", "zip string pii")
     embedded.passes("u")
     assert embedded.sql("select 1 from gold.u where zip = '007'") == [(1,)]
