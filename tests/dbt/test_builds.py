@@ -25,6 +25,7 @@ def classes(folder, table):
     return {column.name: column.classification for column in columns}
 
 
+@pytest.mark.long
 def test_a_build_reads_one_passed_run_and_records_it(project, monkeypatch):
     consumer = shop(project)
     deliver(project, "b", "1,11,ana.canary@example.test,U", "2,,,D", "3,30,cy.canary@example.test,I")

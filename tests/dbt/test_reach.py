@@ -42,7 +42,6 @@ def outside_bronze(folder, word):
     }
 
 
-@pytest.mark.long
 def test_a_reclassified_field_and_an_old_key_leave_every_file(embedded, monkeypatch):
     consumer = shop(embedded, email="internal")
     build(embedded)
