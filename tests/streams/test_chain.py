@@ -47,6 +47,8 @@ def test_fields_come_from_every_part_and_bad_messages_stop_nothing(project):
     big = '{"id": 1, "total": {"net": 12345678901234567890.10}, "day": "2030-02-01", "tags": [1], "email": "canary"}'
     undeclared = {"new": 1, "canary@example.test": 1}
     send(project, ("m1", 1, big), ("m2", 2, {"id": 2, "net": "5", "at": "2030-02-01T10:00+0100", **undeclared}))
+    project.step("t", "bronze")
+    send(project, ("m1", 1, big))
     send(project, '{"id": 3, "day": "01/02/2030"}', '{"id": 4, "net": "1,234"}', '{"email": "canary"', "[1]", "{}")
     send(project, '{"id": 5, "id": 6}', '{"id": 7, "total": "canary"}', ("m3", 3, ""))
     copper = project.passes("t")["copper"]
@@ -65,6 +67,7 @@ def test_fields_come_from_every_part_and_bad_messages_stop_nothing(project):
         "amount is not a valid decimal(38",
         "id is missing",
     ]
+    assert copper.message == "PASSED: 2 rows published, 8 quarantined, 1 redelivered"
     assert copper.warnings == (
         "8 messages quarantined; `pla quarantine list t` says why",
         "a key that is no plain name is not declared, and stays in Bronze",
@@ -89,6 +92,7 @@ def test_a_number_inside_a_nested_value_is_exact_or_refused(written, datatype, e
     assert found.to_pydict()["a_kind"] == [BROKEN if expected is None else TEXT]
 
 
+@pytest.mark.long
 def test_redeliveries_are_dropped_across_batches_and_the_last_published_wins(project, monkeypatch):
     monkeypatch.setattr("pla_dagster.zones.streams.compaction.EVERY_WRITES", 2)
     project.declare_stream("t", "id int key", "v string")

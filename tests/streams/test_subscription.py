@@ -55,10 +55,11 @@ def test_fetches_and_requests_keep_to_their_limits(folder, script, load):
     assert script.acknowledged == [f"m{n}" for n in range(2600)]
 
 
+@pytest.mark.long
 def test_large_messages_end_a_fetch_and_then_the_run(folder, script, load, monkeypatch):
-    monkeypatch.setattr("pla_dagster.sources.messages.pubsub.FETCH_BYTES", 10_000_000)
-    monkeypatch.setattr("pla_dagster.zones.streams.subscription.RUN_BYTES", 20_000_000)
-    script.answers += [[(f"m{n}", b"x" * 9_000_000)] for n in range(5)]
+    monkeypatch.setattr("pla_dagster.sources.messages.pubsub.FETCH_BYTES", 5_000_000)
+    monkeypatch.setattr("pla_dagster.zones.streams.subscription.RUN_BYTES", 10_000_000)
+    script.answers += [[(f"m{n}", b"x" * 4_500_000)] for n in range(5)]
     assert "left to the next" in load().warnings[0]
     assert (sizes(folder), len(script.answers)) == ([2, 2], 1)
 
