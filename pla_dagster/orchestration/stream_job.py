@@ -3,7 +3,9 @@
 It is in no contract's pool, so that schedules, upkeep and other contracts' runs never queue behind it.
 """
 
+import resource
 import signal
+import sys
 import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -26,6 +28,8 @@ JOB = "follow_streams"
 _OP = "follow"
 _DESCRIPTION = "Keeps streams with `processing_time` flowing until the run is terminated."
 _STATUS_SECONDS = 2.0
+_MOST_GROWTH_BYTES = 2 * 1024**3
+"""A process with the embedded engine grows by some megabytes with each micro-batch, and only its end frees them."""
 _LEFT = ".dagster/pla_streams"
 """The streams that a run still follows, once one of several has ended."""
 _KINDS = {InfrastructureError: "infrastructure", InvalidError: "invalid contract or setting"}
@@ -69,6 +73,10 @@ def _is_canceled(context: dg.OpExecutionContext) -> bool:
     return run is None or run.is_finished or run.status == dg.DagsterRunStatus.CANCELING
 
 
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def _follow(
     context: dg.OpExecutionContext, project: Project, names: Sequence[str], step: Step, retry_waits: Sequence[float]
 ) -> dict[str, PlaError]:
@@ -76,6 +84,11 @@ def _follow(
 
     with stop_on_signals() as is_signalled, progress_to(context.log):
         asked_at, is_canceled, followed = time.monotonic(), False, followed_by(context.run)
+        # Only the sensor would start another run in this one's place.
+        most_memory = _peak_memory() + _MOST_GROWTH_BYTES if "dagster/sensor_name" in context.run.tags else None
+
+        def is_outgrown() -> bool:
+            return most_memory is not None and _peak_memory() > most_memory
 
         def is_stopped() -> bool:
             nonlocal asked_at, is_canceled, followed
@@ -85,10 +98,13 @@ def _follow(
             # No signal comes from another machine, from the sensor, or to a `pla run`.
             if time.monotonic() > asked_at + _STATUS_SECONDS:
                 asked_at, is_canceled = time.monotonic(), _is_canceled(context)
-            return is_signalled() or is_canceled
+            return is_signalled() or is_canceled or is_outgrown()
 
         follower = Follower(step, partial(_record, context), is_stopped, retry_waits)
-        return follower.follow(project, names)
+        failures = follower.follow(project, names)
+        if is_outgrown():
+            context.log.info("This run ends to give its memory back. The sensor starts the next when work waits.")
+        return failures
 
 
 def stream_job(

@@ -33,6 +33,7 @@ def one_of_each_kind(commits):
     return [*others.values(), *engines.values()]
 
 
+@pytest.mark.long
 def test_sigkill_during_a_load_with_deletes_and_history(folder, postgres, engine, monkeypatch, tmp_path):
     postgres.execute("CREATE TABLE t (id int, v text, n int); INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2)")
     silver = {"deletes": {"detect": "reconcile"}, "history": True}

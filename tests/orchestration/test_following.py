@@ -179,6 +179,18 @@ def test_a_run_lets_go_of_a_stream_that_has_ended(folder, instance):
     assert (seen[0], seen[-1]) == (["broken", "events"], ["events"])
 
 
+@pytest.mark.parametrize(("tags", "last"), [({"dagster/sensor_name": "any"}, "copper_events"), ({}, "silver_events")])
+def test_a_run_that_the_sensor_would_replace_ends_once_it_has_grown(folder, instance, monkeypatch, tags, last):
+    declare_stream(folder, "events", bronze=every("1s"))
+    steps = Steps(silver_events=["failed"])
+    monkeypatch.setattr("pla_dagster.orchestration.stream_job._peak_memory", lambda: len(steps.ran) * 1500 * 1024**2)
+
+    job = stream_job(folder.load(), steps, ())
+    result = job.execute_in_process(QUIET | stream_config(["events"]), instance, raise_on_error=False, tags=tags)
+
+    assert (result.success, steps.ran[-1]) == (bool(tags), last)
+
+
 @pytest.mark.parametrize("text", ["metadata: [", None])
 def test_no_step_runs_once_the_contract_is_invalid_or_gone(folder, text):
     file, steps = declare_stream(folder, "events", bronze=every("1s")), Steps()
