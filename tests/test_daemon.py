@@ -1,12 +1,9 @@
 """The example company under the real Dagster daemon, with its sales as a stream. Nobody launches a run."""
 
-import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
@@ -18,7 +15,7 @@ from pla_dagster.contract.table import TableRef
 from pla_dagster.lake.layout import Lake
 from pla_dagster.zones.reading import Snapshot
 from tests.conftest import ROOT, copy_example
-from tests.orchestration.test_ui import wait_for
+from tests.support.processes import running, wait_for
 
 
 def as_staging(folder, topic):
@@ -43,21 +40,9 @@ def daemon(folder, home):
     home.mkdir()
     shutil.copy(ROOT / "dagster.yaml", home)
     settings = {"PLA_ENV": "stg", "PLA_ENGINE": "embedded", "PLA_LAKE": str(folder.lake), "DAGSTER_HOME": str(home)}
-    with dg.DagsterInstance.from_config(str(home)) as instance:
-        process = subprocess.Popen(
-            [Path(sys.executable).with_name("dagster-daemon"), "run", "-w", ROOT / "workspace.yaml"],
-            cwd=folder.root,
-            env={**os.environ, **settings},
-            start_new_session=True,
-        )
-        try:
-            yield instance, process
-        finally:
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(30)
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+    command = [Path(sys.executable).with_name("dagster-daemon"), "run", "-w", ROOT / "workspace.yaml"]
+    with dg.DagsterInstance.from_config(str(home)) as instance, running(command, folder.root, **settings) as process:
+        yield instance, process
 
 
 def sale(number, amount, day=5):

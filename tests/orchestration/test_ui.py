@@ -1,22 +1,18 @@
 """The shipped workspace.yaml and dagster.yaml under a real `dagster dev`, seen through Chromium."""
 
 import json
-import os
 import re
 import shutil
-import signal
 import socket
-import subprocess
 import sys
-import time
 import urllib.request
-from contextlib import suppress
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import ROOT
 from tests.support.needs import need
+from tests.support.processes import running, wait_for
 
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 LAUNCH = """mutation { launchRun(executionParams: {selector: {
@@ -37,16 +33,6 @@ def runs(url):
     return graphql(url, RUNS)["runsOrError"]["results"][::-1]
 
 
-def wait_for(condition, seconds=180, every=0.5):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(OSError):
-            if found := condition():
-                return found
-        time.sleep(every)
-    pytest.fail(f"still waiting after {seconds} s")
-
-
 @pytest.fixture
 def chromium():
     found = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -62,22 +48,22 @@ def url(chromium, folder, tmp_path):
     shutil.copy(ROOT / "dagster.yaml", tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    server = subprocess.Popen(
-        [sys.executable, "-m", "dagster", "dev", "-w", ROOT / "workspace.yaml", "-h", "127.0.0.1", "-p", str(port)],
-        cwd=folder.root,
-        env={**os.environ, "DAGSTER_HOME": str(tmp_path)},
-        start_new_session=True,
-    )
-    try:
+    command = [
+        sys.executable,
+        "-m",
+        "dagster",
+        "dev",
+        "-w",
+        ROOT / "workspace.yaml",
+        "-h",
+        "127.0.0.1",
+        "-p",
+        str(port),
+    ]
+    with running(command, folder.root, DAGSTER_HOME=str(tmp_path)) as server:
         wait_for(lambda: server.poll() is not None or graphql(f"http://127.0.0.1:{port}", "{ version }"))
         assert server.poll() is None
         yield f"http://127.0.0.1:{port}"
-    finally:
-        server.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(30)
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
 
 
 @pytest.fixture
