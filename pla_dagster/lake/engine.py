@@ -36,6 +36,8 @@ SESSION_CONFIG = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    # With it, Spark 4.2 and its worker misread each other on a UDF straight over a scan, and both wait for ever.
+    "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled": "false",
 }
 """These decide results, so no `spark_config` overrides them."""
 _CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
