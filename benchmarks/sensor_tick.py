@@ -96,7 +96,8 @@ def build(root: Path) -> None:
         for name in rest:
             copy_record(project, first, name)
     lake = Lake(project.settings.lake)
-    verdicts = [row for row in ledger.read(lake, "*") if row["table_name"] == STREAMS[0]]
+    stored = delta.query(delta.open_table(lake.table(LEDGER)), "SELECT * FROM t ORDER BY run_seq").to_pylist()
+    verdicts = [row for row in stored if row["table_name"] == STREAMS[0]]
     copies = [row | {"table_name": name, "contract_name": name} for name in STREAMS[1:] for row in verdicts]
     delta.append_rows(delta.open_table(lake.table(LEDGER)), pa.Table.from_pylist(copies, ledger.SCHEMA))
     (row,) = domain_metadata.read(lake, "default")

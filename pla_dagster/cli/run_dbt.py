@@ -3,14 +3,12 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from pla_dagster.cli.summary import Line, exit_status
+from pla_dagster.cli.summary import FAILURES, Line, exit_status
 from pla_dagster.cli.terminal import say
 from pla_dagster.contract.dbt_consumers import CONSUMERS
 from pla_dagster.contract.project import Project, load_project
 from pla_dagster.errors import InvalidError, PlaError
 from pla_dagster.zones.protocol import LoadOptions, Report
-
-_STATUS = {1: "failed", 2: "invalid", 3: "error"}
 
 
 def _owes_purge(project: Project, name: str) -> bool:
@@ -40,7 +38,7 @@ def warn_of_unreached(project: Project) -> None:
 
 def _line(name: str, outcome: Report | PlaError) -> Line:
     if isinstance(outcome, PlaError):
-        return Line(name, _STATUS[outcome.exit_status])
+        return Line(name, FAILURES[outcome.exit_status])
     status = "published" if outcome.outcome == "written" else outcome.outcome
     return Line(name, status, gold_rows=outcome.row_count, seconds=round(outcome.seconds, 1))
 

@@ -8,6 +8,8 @@ from pla_dagster.errors import InfrastructureError, PlaError, ViolationError
 from pla_dagster.zones.protocol import Accounting, Report
 
 Steps = Mapping[str, Report | Exception]
+FAILURES = {1: "failed", 2: "invalid", 3: "error"}
+"""A line's status, by exit status."""
 """By zone. A step that an earlier one stopped is absent."""
 
 
@@ -34,7 +36,7 @@ def exit_status(outcome: Report | Exception) -> int:
 
 def _status(steps: Steps) -> str:
     if worst := max(map(exit_status, steps.values()), default=0):
-        return {1: "failed", 2: "invalid", 3: "error"}[worst]
+        return FAILURES[worst]
     outcomes = {step.outcome for step in steps.values() if isinstance(step, Report)}
     if "skipped" in outcomes:
         return "skipped"

@@ -1,7 +1,6 @@
 """Autonomous consumers: a domain's dbt project, and the Copper tables that it reads. Nothing here imports dbt."""
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from pydantic import Field
 from pla_dagster.contract.consumer_checks import check_version
 from pla_dagster.contract.document import Document, read_document
 from pla_dagster.contract.loader import TABLES, contract_name, yaml_files
-from pla_dagster.contract.names import did_you_mean
+from pla_dagster.contract.names import TABLE_NAME, TABLE_NAME_RULE, did_you_mean
 from pla_dagster.contract.problems import Finding
 from pla_dagster.contract.scalars import Text
 from pla_dagster.contract.structure import Model, parse
@@ -20,8 +19,6 @@ from pla_dagster.contract.table import Table, TableRef
 
 CONSUMERS = "contracts/consumers"
 MODEL_ZONES = ("silver", "gold")
-_NAME = re.compile(r"[a-z](?!.*__)[a-z0-9_]{0,99}")
-_NAME_RULE = "lower-case letters, digits and single '_', starting with a letter"
 _PROJECT_DIR = ("dbt", "project_dir")
 
 
@@ -74,8 +71,8 @@ def consumer_names(project: Path) -> list[str]:
 
 def _load(project: Path, file: str) -> LoadedConsumer:
     name, document = contract_name(file), read_document(project / file, file)
-    if not _NAME.fullmatch(name):
-        document.report(Finding((), f"the file's name is the domain's, and must be {_NAME_RULE}"))
+    if not TABLE_NAME.fullmatch(name):
+        document.report(Finding((), f"the file's name is the domain's, and must be {TABLE_NAME_RULE}"))
     written = None if document.content is None else parse(_ConsumerFile, document)
     if written is None:
         return LoadedConsumer(name, document, None)
@@ -129,8 +126,8 @@ def name_problems(project: Path, models: Collection[TableRef]) -> dict[TableRef,
     for ref in models:
         if ref.zone not in MODEL_ZONES:
             problems[ref] = f"its schema must be silver or gold, and is '{ref.zone}'"
-        elif not _NAME.fullmatch(ref.name):
-            problems[ref] = f"its name must be {_NAME_RULE}"
+        elif not TABLE_NAME.fullmatch(ref.name):
+            problems[ref] = f"its name must be {TABLE_NAME_RULE}"
         elif ref.name in taken:
             problems[ref] = f"a contract or a consumer is named '{ref.name}' too; rename the model"
     return problems

@@ -14,7 +14,7 @@ from pla_dagster.contract.function_checks import check_function_sources
 from pla_dagster.contract.guardrails import check_guardrails
 from pla_dagster.contract.ingestion_checks import check_ingestion
 from pla_dagster.contract.models import Boundary, Contract
-from pla_dagster.contract.names import column_name, did_you_mean
+from pla_dagster.contract.names import TABLE_NAME, TABLE_NAME_RULE, column_name, did_you_mean
 from pla_dagster.contract.problems import Finding, KeyPath, Problem
 from pla_dagster.contract.resolve import COPPER, NamedBoundary, resolve
 from pla_dagster.contract.rhythm import check_rhythm
@@ -161,10 +161,10 @@ def resolve_consumer(settings: Settings, loaded: Loaded) -> Contract | None:
 
 def load_contract(settings: Settings, file: str, authorities: Authorities) -> Loaded:
     loaded = Loaded(contract_name(file), read_document(settings.project / file, file))
-    if not re.fullmatch(r"[a-z](?!.*__)[a-z0-9_]{0,99}", loaded.name):
+    if not TABLE_NAME.fullmatch(loaded.name):
         plain = re.sub(r"^(?=[^a-z])", "t_", column_name(loaded.name))
-        rule = "lower-case letters, digits and single '_', starting with a letter"
-        loaded.report(Finding((), f"the file's name is the table's, and must be {rule}: rename it {plain}.yaml"))
+        message = f"the file's name is the table's, and must be {TABLE_NAME_RULE}: rename it {plain}.yaml"
+        loaded.report(Finding((), message))
     if is_consumer(loaded.document.content):
         if (contract := resolve_consumer(settings, loaded)) and loaded.table:
             loaded.document.report(*check_guardrails(contract, loaded.table, settings))

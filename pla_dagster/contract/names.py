@@ -6,6 +6,10 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
+TABLE_NAME = re.compile(r"[a-z](?!.*__)[a-z0-9_]{0,99}")
+"""Also of a consumer and of a dbt model, which share their names with the contracts."""
+TABLE_NAME_RULE = "lower-case letters, digits and single '_', starting with a letter"
+
 
 def _words(header: str) -> list[str]:
     decomposed = unicodedata.normalize("NFKD", header.replace("%", " pct ").casefold())
@@ -23,6 +27,10 @@ def match_key(header: str) -> str:
 def column_name(header: str) -> str:
     """A name that both engines accept and that cannot be taken for a technical column."""
     return "_".join(_words(header)) or "column"
+
+
+def is_storable(column: str) -> bool:
+    return column.replace("_", "a").isalnum()
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str | None:

@@ -59,7 +59,7 @@ class Project:
     """The valid ones. Where only some contracts were loaded, those that are named or that read a named one."""
     invalid_consumers: tuple[InvalidContract, ...] = ()
 
-    def _deleting(self, names: Iterable[str]) -> list[TableRef]:
+    def deleting(self, names: Iterable[str]) -> list[TableRef]:
         """A contract's deletes are found in its Silver step, so whoever reads its current rows comes after that."""
         return [TableRef("silver", name) for name in names if name in self.tables and self.tables[name].deletes]
 
@@ -71,11 +71,11 @@ class Project:
         """The assets that must be built before this one."""
         if derivation := self.derivation(ref):
             current = (read.stored.name for read in derivation.inputs if read.is_current_view)
-            return sorted({*(read.stored for read in derivation.inputs), *self._deleting(current)})
+            return sorted({*(read.stored for read in derivation.inputs), *self.deleting(current)})
         if ref.zone != "copper":
             return [TableRef("copper", ref.name)] if ref.zone == "silver" else []
         lists = self.tables[ref.name].lists
-        return [TableRef("bronze", ref.name), *(TableRef("copper", name) for name in lists), *self._deleting(lists)]
+        return [TableRef("bronze", ref.name), *(TableRef("copper", name) for name in lists), *self.deleting(lists)]
 
     @cached_property
     def _derived_from(self) -> dict[TableRef, list[TableRef]]:

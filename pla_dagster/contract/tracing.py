@@ -15,7 +15,7 @@ from pla_dagster.contract.derivations import inputs_key
 from pla_dagster.contract.guardrails import check_name
 from pla_dagster.contract.hashes import Hashes, copper_hashes, silver_hashes
 from pla_dagster.contract.loader import Loaded
-from pla_dagster.contract.names import column_name, did_you_mean
+from pla_dagster.contract.names import column_name, did_you_mean, is_storable
 from pla_dagster.contract.platform_models import NamingRule
 from pla_dagster.contract.problems import Finding, KeyPath
 from pla_dagster.contract.stated_classes import as_stated, check_stated
@@ -96,7 +96,7 @@ class _Tracer:
         for severity, message in use.findings:
             derived.loaded.report(Finding(derived.at, f"sql: {message}", severity))
         for column in columns:
-            if not column.name.replace("_", "a").isalnum():
+            if not is_storable(column.name):
                 derived.refuse(
                     f"Delta cannot store the column name '{column.name}'; write AS {column_name(column.name)}"
                 )

@@ -30,9 +30,13 @@ def read(lake: Lake, domain: str) -> list[Row]:
     return list(delta.query(table).to_pylist()) if table else []
 
 
+def rows_of(lake: Lake, domain: str, consumer: str) -> list[Row]:
+    return [row for row in read(lake, domain) if row["consumer"] == consumer]
+
+
 def put(lake: Lake, domain: str, consumer: str, rows: Sequence[Row]) -> None:
     """Afterwards these are the consumer's only rows."""
-    if [row for row in read(lake, domain) if row["consumer"] == consumer] == list(rows):
+    if rows_of(lake, domain, consumer) == list(rows):
         return
     with locked(lake, lock_name(domain)):
         location = lake.domain_metadata(domain)

@@ -67,12 +67,6 @@ def catch_up(lake: Lake, name: str, record: Record) -> int:
     return last
 
 
-def read(lake: Lake, columns: str) -> list[dict[str, Any]]:
-    """Every contract's verdicts for the price of one table, in the order of each contract's `run_seq`."""
-    table = delta.find_table(lake.table(LEDGER))
-    return list(delta.query(table, f"SELECT {columns} FROM t ORDER BY run_seq").to_pylist()) if table else []
-
-
 def passes_after(lake: Lake, asked: Sequence[tuple[str, int]]) -> list[dict[str, Any]]:
     """For each contract and `run_seq`: its `last` PASSED one, how many `runs` passed after it, and `since` when.
 

@@ -39,12 +39,16 @@ def owners(lake: Lake) -> dict[TableRef, str]:
     return {ref: owner for ref in refs if (owner := owner_of(lake, ref))}
 
 
+def models_of(lake: Lake, consumer: str) -> list[TableRef]:
+    return [ref for ref, owner in owners(lake).items() if owner == consumer]
+
+
 class ModelStep(Step):
     """Its targets are whole names, like `gold.revenue`."""
 
     @property
     def targets(self) -> Sequence[str]:
-        return [str(ref) for ref, owner in owners(self.lake).items() if owner == self.name]
+        return [str(ref) for ref in models_of(self.lake, self.name)]
 
     def location(self, zone: str) -> str:
         return self.lake.table(as_ref(zone))

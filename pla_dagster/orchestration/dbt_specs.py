@@ -25,10 +25,9 @@ class _Translator(DagsterDbtTranslator):
 
     def get_asset_spec(self, manifest: Mapping[str, Any], unique_id: str, project: DbtProject | None) -> dg.AssetSpec:
         spec, node = super().get_asset_spec(manifest, unique_id, project), self.get_resource_props(manifest, unique_id)
-        consumer, tables = self._consumer, self._project.tables
+        consumer = self._consumer
         sources = (dep.asset_key.path[-1] for dep in spec.deps if dep.asset_key.path[0] == "copper")
-        # A contract's deletes are found in its Silver step.
-        deleting = [asset_key(TableRef("silver", name)) for name in sources if name in tables and tables[name].deletes]
+        deleting = [asset_key(ref) for ref in self._project.deleting(sources)]
         is_own = node["package_name"] == manifest["metadata"]["project_name"]
         code = [str(consumer.directory / node["original_file_path"])] * is_own
         return spec.merge_attributes(

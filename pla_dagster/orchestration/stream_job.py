@@ -18,7 +18,7 @@ from pla_dagster.contract.table import Zone
 from pla_dagster.contract.triggers import is_long_running
 from pla_dagster.errors import InfrastructureError, InvalidError, PlaError
 from pla_dagster.orchestration.dead_runs import UNFINISHED, process_tag
-from pla_dagster.orchestration.names import workflow_tag
+from pla_dagster.orchestration.names import asset_key, workflow_tag
 from pla_dagster.orchestration.results import check_result, materialization
 from pla_dagster.orchestration.steps import Step, progress_to
 from pla_dagster.orchestration.stopping import stop_on_signals
@@ -52,7 +52,7 @@ def _record(context: dg.OpExecutionContext, project: Project, report: Report) ->
         return
     for warning in report.warnings:
         context.log.warning(warning)
-    key, zone = dg.AssetKey(list(report.table)), cast(Zone, report.table.zone)
+    key, zone = asset_key(report.table), cast(Zone, report.table.zone)
     if report.outcome == "written":
         metadata = materialization(project.tables[report.table.name], zone, report).metadata
         version = {"dagster/data_version": str(report.version)}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pla_dagster.contract.columns import copied_columns, visible_to_sql
@@ -48,6 +48,7 @@ class Computation:
     def rows(self, ref: TableRef, columns: Sequence[Column]) -> "DataFrame":
         return only(self.snapshot.rows(ref, self.step.engine), columns)
 
+    @cached_property
     def hashes(self) -> dict[TableRef, Hashes]:
         inputs = self.request.table.derivations[self.zone].inputs
         return {ref: stored_hashes(self.snapshot, self.snapshot.tables, ref) for ref in inputs}
@@ -56,7 +57,7 @@ class Computation:
         """Each of the inputs' columns of text that holds hashes, to be read only if it is needed."""
         return [
             partial(self.rows, ref, [column])
-            for ref, hashes in self.hashes().items()
+            for ref, hashes in self.hashes.items()
             for column in (self.snapshot.columns(ref) if hashes else ())
             if column.name.lower() in hashes and column.type == "string"
         ]
@@ -88,7 +89,7 @@ def _query(job: Computation, sql: str, hashes: Mapping[TableRef, Hashes], view: 
 def compute(job: Computation) -> Iterator[Result]:
     """The rows can be read until the block ends."""
     table, engine = job.request.table, job.step.engine
-    derivation, hashes = table.derivations[job.zone], job.hashes()
+    derivation, hashes = table.derivations[job.zone], job.hashes
     if derivation.sql:
         with engine.views() as view:
             yield _query(job, derivation.sql, hashes, view)

@@ -73,7 +73,7 @@ def unconsumed_run(snapshot: Snapshot, table: Table) -> int | None:
     if passed is None:
         return None
     last: int = passed.detail["ledger"]["run_seq"]
-    shown = (row for row in domain_metadata.read(snapshot.lake, table.domain) if row["consumer"] == table.name)
+    shown = domain_metadata.rows_of(snapshot.lake, table.domain, table.name)
     return None if any(row["last_processed_seq"] == last for row in shown) else last
 
 

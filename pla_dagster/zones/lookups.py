@@ -15,7 +15,7 @@ from pla_dagster.contract.columns import ARRIVAL, TECHNICAL_COLUMNS
 from pla_dagster.contract.datatypes import decimal_size
 from pla_dagster.contract.list_checks import listed_field
 from pla_dagster.contract.normalising import normalised_sql
-from pla_dagster.contract.table import CURRENT_SUFFIX, Field, Lookup, Table, TableRef, digest
+from pla_dagster.contract.table import Field, Lookup, Table, TableRef, current_view, digest
 from pla_dagster.errors import InvalidError, ViolationError
 from pla_dagster.lake import quoting
 from pla_dagster.lake.frames import expression, joined
@@ -134,9 +134,7 @@ class _Lists:
         self.versions[owner.name] = {"run_seq": copper.detail["run_seq"], "copper_version": copper.version}
         # Every version of a key has the same key, so only deletes can make the current rows' keys fewer.
         is_whole = listed.primary_key and not self._snapshot.written(TableRef("deletes", owner.name))
-        values = self._snapshot.rows(
-            ref if is_whole else TableRef("copper", owner.name + CURRENT_SUFFIX), self._step.engine
-        )
+        values = self._snapshot.rows(ref if is_whole else current_view(owner.name), self._step.engine)
         projection, column = Projection(), quoting.name(stored.name)
         probe = normalised_sql("__value", listed.normalise)
         if stored.classification == "pii":

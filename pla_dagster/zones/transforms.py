@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pla_dagster.contract.columns import transformed_column
 from pla_dagster.contract.hashes import MIXED, Hashed, Hashes
-from pla_dagster.contract.names import column_name
+from pla_dagster.contract.names import column_name, is_storable
 from pla_dagster.contract.table import Column, TableRef, Zone
 from pla_dagster.errors import InvalidError, PlaError, ViolationError
 from pla_dagster.functions.calling import load_function
@@ -54,7 +54,7 @@ class Transform:
         if not names:
             raise InvalidError(f"{self._name} returned no column to publish; names that start with '_' are dropped")
         for index, name in enumerate(names):
-            if not name.replace("_", "a").isalnum():
+            if not is_storable(name):
                 raise InvalidError(
                     f"{self._name}: Delta cannot store the column name '{name}'; call it {column_name(name)}"
                 )

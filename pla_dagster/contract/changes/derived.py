@@ -52,13 +52,13 @@ def _stated(derivation: Derivation | None) -> dict[str, StatedColumn]:
 
 def stated_lowerings(zone: str, old: Derivation | None, new: Derivation) -> Iterator[Change]:
     """Where the columns are unknown, every class that is stated with a reason counts as lowered."""
-    before = _stated(old)
-    for name, now in _stated(new).items():
+    before, after = _stated(old), _stated(new)
+    for name, now in after.items():
         was = before.get(name, StatedColumn(name))
         if now.classification and now.reason and (not was.reason or was.classification != now.classification):
             yield lowered(zone, Column(now.name, None, now.classification))
     for name, was in before.items():
-        now = _stated(new).get(name, StatedColumn(name))
+        now = after.get(name, StatedColumn(name))
         if was.classification and not was.reason and was.classification != now.classification and not now.reason:
             text = transition("classification", was.classification, now.classification)
             is_raised = now.classification is not None and is_below(was.classification, now.classification)

@@ -7,11 +7,11 @@ from typing import Any
 
 from pla_dagster.contract.hash_flow import hash_use
 from pla_dagster.contract.hashes import Hashes, HashUse
-from pla_dagster.contract.names import column_name, did_you_mean
+from pla_dagster.contract.names import column_name, did_you_mean, is_storable
 from pla_dagster.contract.portability import differences
 from pla_dagster.contract.sql import Schemas, SqlError, explained, output_columns, typed_query
 from pla_dagster.contract.stated_classes import as_stated, check_stated
-from pla_dagster.contract.table import Column, StatedColumn, TableRef, digest
+from pla_dagster.contract.table import Column, StatedColumn, TableRef, current_view, digest
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import health, purging
 from pla_dagster.lake.failures import evaluated
@@ -48,7 +48,7 @@ def _strict_hash_use(sql: str, schemas: Schemas, hashes: Mapping[TableRef, Hashe
 def _classified(model: Model, columns: Sequence[Column], hashes: Hashes) -> tuple[Column, ...]:
     by_name = {column.name.lower(): column for column in columns}
     for column in columns:
-        if not column.name.replace("_", "a").isalnum():
+        if not is_storable(column.name):
             raise InvalidError(f"Delta cannot store the name '{column.name}'; write AS {column_name(column.name)}")
     for name in (*(stated.name for stated in model.stated), *model.partitions):
         if name.lower() not in by_name:
@@ -102,7 +102,7 @@ class Build:
         session, step, target = self._session, self._step, str(model.ref)
         pins, schemas = session.pins(model.sql), session.schemas(model.sql)
         sources = self._sources(pins)
-        key = shared_hash_key(session.snapshot, model.ref, [state.current_rows_of(name) for name in sources])
+        key = shared_hash_key(session.snapshot, model.ref, [current_view(name) for name in sources])
         try:
             inherited = output_columns(model.sql, schemas)
             for message in differences(typed_query(model.sql, schemas)):

@@ -10,7 +10,7 @@ from pla_dagster.errors import PlaError
 from pla_dagster.lake import purging
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.layout import Lake
-from pla_dagster.lake.models import open_models, owners
+from pla_dagster.lake.models import models_of, open_models, owners
 from pla_dagster.lake.record import Record
 from pla_dagster.lake.upkeep import Kept, keep_up, keep_up_metadata, oldest_write
 from pla_dagster.zones.dbt import state
@@ -60,7 +60,7 @@ def erase_in_models(
             message = "%s loses the tables that come from %s until its next build, because %s"
             logging.getLogger("pla").warning(message, name, table.name, cause)
             _drop_made_from(lake, name, table.name, engine)
-        now = {ref for ref, owner in owners(lake).items() if owner == name}
+        now = models_of(lake, name)
         for ref in sorted({*before, *now}):
             found = scanner.scan(lake.table(ref), {field: [field] for field in values})
             action = "dropped" if ref not in now else "purged" if cause else "rebuilt"

@@ -13,15 +13,15 @@ from pla_dagster.contract.diagnosis import column_mistake
 from pla_dagster.contract.hashes import Hashes, HashUse
 from pla_dagster.contract.project import Project
 from pla_dagster.contract.sql import Schemas, SqlError, bind_tables, tables_in, technical_columns_in
-from pla_dagster.contract.table import Column, Table, TableRef
+from pla_dagster.contract.table import Column, Table, TableRef, current_view
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake.engine import Engine
 from pla_dagster.lake.failures import evaluated, planned
 from pla_dagster.lake.layout import Lake, open_lake
-from pla_dagster.lake.models import owner_of, owners
+from pla_dagster.lake.models import models_of, owner_of
 from pla_dagster.lake.record import Commit, Pin
 from pla_dagster.zones.computing import only
-from pla_dagster.zones.dbt.state import current_rows_of, source_pin, source_states, source_tables
+from pla_dagster.zones.dbt.state import source_pin, source_states, source_tables
 from pla_dagster.zones.query import lenient_hash_use
 from pla_dagster.zones.reading import Snapshot
 from pla_dagster.zones.silver import is_behind
@@ -67,11 +67,11 @@ class Session:
         return [f"copper.{name} at run_seq {state['run_seq']}" for name, state in states.items()]
 
     def readable(self) -> list[TableRef]:
-        models = (ref for ref, owner in owners(self.lake).items() if owner == self.consumer.name)
-        return [ref for ref in (*map(current_rows_of, self.tables), *models) if self.snapshot.written(ref)]
+        models = models_of(self.lake, self.consumer.name)
+        return [ref for ref in (*map(current_view, self.tables), *models) if self.snapshot.written(ref)]
 
     def pin(self, ref: TableRef) -> Pin:
-        if ref.stored.name in self.tables and ref == current_rows_of(ref.stored.name):
+        if ref.stored.name in self.tables and ref == current_view(ref.stored.name):
             if self.snapshot.written(ref) is None:
                 raise InvalidError(f"{ref.stored} has no PASSED run; run `pla run {ref.stored.name}`")
             return source_pin(self.snapshot, self.tables[ref.stored.name])
@@ -92,8 +92,8 @@ class Session:
             raise InvalidError(f"{error}; dbt can only query the lake, and its models do the writing") from None
 
     def schemas(self, sql: str) -> Schemas:
-        refs = self.pins(sql)
-        return {ref: visible_to_sql(self.snapshot.columns(ref), technical_columns_in(sql)) for ref in refs}
+        refs, named = self.pins(sql), technical_columns_in(sql)
+        return {ref: visible_to_sql(self.snapshot.columns(ref), named) for ref in refs}
 
     @contextmanager
     def planned(self, sql: str, trace: Trace = lenient_hash_use) -> Iterator[tuple["DataFrame", HashUse]]:

@@ -6,7 +6,7 @@ from typing import Any
 from pla_dagster.contract.dbt_consumers import DbtConsumer
 from pla_dagster.contract.dbt_files import files_digest
 from pla_dagster.contract.project import Project
-from pla_dagster.contract.table import CURRENT_SUFFIX, Table, TableRef, digest
+from pla_dagster.contract.table import Table, current_view, digest
 from pla_dagster.errors import InvalidError
 from pla_dagster.lake import domain_metadata, ledger, purging
 from pla_dagster.lake.failures import guarded
@@ -49,10 +49,6 @@ def sources_ever_read(record: Record) -> set[str]:
     return {name for commit in record.of(READING) for name in commit.detail["sources"]}
 
 
-def current_rows_of(source: str) -> TableRef:
-    return TableRef("copper", source + CURRENT_SUFFIX)
-
-
 def source_tables(project: Project, consumer: DbtConsumer, snapshot: Snapshot) -> dict[str, Table]:
     """The contracts that fit Copper's rows, which say which of those are current."""
     for name in consumer.sources:
@@ -64,7 +60,7 @@ def source_tables(project: Project, consumer: DbtConsumer, snapshot: Snapshot) -
 
 def source_pin(snapshot: Snapshot, table: Table) -> Pin:
     """Silver's settings decide which row of a key is the current one."""
-    return {**(snapshot.pin(current_rows_of(table.name)) or {}), "silver": table.data_hash("silver")}
+    return {**(snapshot.pin(current_view(table.name)) or {}), "silver": table.data_hash("silver")}
 
 
 def source_states(snapshot: Snapshot, consumer: DbtConsumer, tables: Mapping[str, Table]) -> dict[str, Any]:
@@ -73,7 +69,7 @@ def source_states(snapshot: Snapshot, consumer: DbtConsumer, tables: Mapping[str
     for subscription in consumer.subscriptions:
         name = subscription.consumes.source
         run = passed_run(subscription, snapshot.record(name))
-        if run is None or snapshot.written(current_rows_of(name)) is None:
+        if run is None or snapshot.written(current_view(name)) is None:
             raise InvalidError(f"{consumer.name} reads copper.{name}, which has no PASSED run; run `pla run {name}`")
         states[name] = {"run_seq": run.last_processed_seq, "rows": source_pin(snapshot, tables[name])}
     return states
@@ -107,7 +103,7 @@ def news_for(project: Project, consumer: DbtConsumer, lake: Lake) -> str | None:
     purges, built = purges_of(snapshot, sources_ever_read(record)), last_built(record)
     if built is None or (built.files, built.sources, built.purges) != (files, sources, purges):
         return digest([files, sources, purges])
-    rows = (row for row in domain_metadata.read(lake, consumer.name) if row["consumer"] == consumer.name)
+    rows = domain_metadata.rows_of(lake, consumer.name, consumer.name)
     shown = {row["source_table"]: row["last_processed_seq"] for row in rows}
     is_shown = shown == {name: state["run_seq"] for name, state in sources.items()}
     is_whole = all(map(record.current, built.models)) and not purging.is_due(record)
