@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from yaml import MappingEndEvent, ScalarEvent
 
 from pla_dagster import limits
 from pla_dagster.contract.problems import Finding, KeyPath, Problem
@@ -20,6 +21,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TOO_DEEP = f"nested more than {limits.YAML_DEPTH} levels deep"
 MOST_ERRORS = 500
 """That are reported of one file's keys."""
+_USUAL_BYTES = 64 << 10
 _NOT_SET = ("", "~", "null")
 _UNWRITTEN: ContextVar[Mapping[Path, bytes] | None] = ContextVar("unwritten", default=None)
 
@@ -122,7 +124,7 @@ class _Builder:
             raise _UnreadableError(_line(event), _TOO_DEEP)
         if self._values > limits.YAML_VALUES:
             raise _UnreadableError(_line(event), f"more than the limit of {limits.YAML_VALUES:,} keys and values")
-        if type(event) is yaml.ScalarEvent and not (event.tag or event.anchor):
+        if type(event) is ScalarEvent and not (event.tag or event.anchor):
             return event.value
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
@@ -175,7 +177,9 @@ class _Builder:
         mapping = KeyedLines()
         merged: list[Any] = []
         unquoted: str | None = None
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+        for event in self._events:
+            if type(event) is MappingEndEvent:
+                break
             key, line = self._value(event, depth), event.start_mark.line + 1
             if not isinstance(key, str):
                 raise _UnreadableError(line, "a key must be text; quote a value that starts with '{' or '['")
@@ -186,7 +190,7 @@ class _Builder:
                 message = f"{unquoted}: inside {{…}} a comma ends the value; put the whole value in quotes"
                 self._document.cut_values.append(warning := Problem(self._document.file, line, message, "warning"))
                 self._document.problems.append(warning)
-            is_plain = isinstance(value_event, yaml.ScalarEvent) and not value_event.style
+            is_plain = type(value_event) is ScalarEvent and not value_event.style
             unquoted = key if is_plain and not is_bare else None
             if key == "<<":
                 merged += (sources := value if isinstance(value, list) else [value])
@@ -236,7 +240,9 @@ def encoding_of(data: bytes) -> str:
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(limits.CONTRACT_BYTES + 1)
+            # A read first takes as much memory as it is allowed to fill.
+            if len(data := file.read(_USUAL_BYTES)) == _USUAL_BYTES:
+                data += file.read(limits.CONTRACT_BYTES)
     except OSError as error:
         raise _UnreadableError(1, f"cannot be read: {error.strerror}") from None
     if unwritten := _UNWRITTEN.get():

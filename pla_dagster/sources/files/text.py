@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from typing import IO
 
 import pyarrow as pa
@@ -144,10 +145,14 @@ def _declared_encoding(content: Content, declared: str, marked: str | None, evid
 
 
 def _is_valid(stream: IO[bytes], encoding: str) -> bool:
+    chunks = _chunks(stream)
+    if encoding == "utf-8":
+        # ASCII is checked many times faster than it is decoded, and leaves no character half read.
+        chunks = dropwhile(bytes.isascii, chunks)
     try:
-        for chunk in decoded(stream, encoding):
+        for text in codecs.iterdecode(chunks, encoding):
             if encoding in _ESCAPING:
-                chunk.encode()
+                text.encode()
     except UnicodeError:
         return False
     return True
