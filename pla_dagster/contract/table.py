@@ -314,6 +314,11 @@ class Table:
         return tuple(field for field in self.fields if field.primary_key)
 
     @property
+    def silver_key(self) -> list[str]:
+        """The key's columns, under the names that Silver gives them."""
+        return [column.name for column in self.silver if column.primary_key]
+
+    @property
     def generated_key(self) -> Field | None:
         return next((field for field in self.fields if field.generate), None)
 

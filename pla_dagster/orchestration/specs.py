@@ -51,7 +51,7 @@ def _description(table: Table, zone: Zone) -> str:
     """Lists show only the first line, so that is the contract's own text."""
     if derivation := table.derivations.get(zone):
         return f"{derivation.description or table.description}\n\n{_derivation(zone, derivation)}"
-    keys = ", ".join(f"`{column.name}`" for column in table.silver if column.primary_key)
+    keys = ", ".join(f"`{name}`" for name in table.silver_key)
     role = {
         "bronze": "Raw: every batch as it came from the source, unchecked and unprotected.",
         "copper": "Typed, checked and protected. Rejected rows are in "

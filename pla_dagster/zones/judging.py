@@ -127,7 +127,8 @@ def _judge_field(
         breaches["null"] += f" AND {written} IS NULL"
     selected = [f"{value} AS {clear_column(index)}"] if is_read else []
     for kind, _, _ in _rule_texts(field):
-        selected.append(f"coalesce(_error IS NULL AND ({breaches[kind]}), false) AS __{kind}{index}")
+        # In a filter, the embedded engine computes the argument of a `coalesce` twice. It fails on `IS TRUE`.
+        selected.append(f"((_error IS NULL AND ({breaches[kind]})) <=> true) AS __{kind}{index}")
     if field.classification != "restricted":
         shown = as_text(projection, cell.value, cell.type)
         if field.is_hashed:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pla_dagster.contract.datatypes import FLOATS, is_nested
 from pla_dagster.lake import quoting
-from pla_dagster.lake.frames import joined
+from pla_dagster.lake.frames import expression, joined
 from pla_dagster.lake.step import Step
 from pla_dagster.zones.silver_rows import column_types
 
@@ -79,3 +79,10 @@ def shared_keys(step: Step, rows: "DataFrame", keys: Sequence[str], size: int) -
     if hashed is None:
         return SharedKeys([Part("true", rows)], is_searched=False)
     return SharedKeys(list(_search(step, rows, hashed, size)))
+
+
+def surplus_rows(rows: "DataFrame", columns: Sequence[str]) -> int:
+    """How many have the same values in these quoted columns as a row before them."""
+    # Not `count(*)`, which the embedded engine may take from the log and then fail to sum.
+    groups = rows.groupBy(*columns).agg(expression(rows, "sum(1) - 1 AS __surplus"))
+    return int(groups.selectExpr("sum(__surplus)").collect()[0][0] or 0)

@@ -39,7 +39,6 @@ class SilverInputs:
         self.has_new_key = silver is not None and silver.detail["key_fields"] != self.table.key_names
         self.published_count = (silver.row_count if silver else 0) or 0
         self.new_count: int = (copper.row_count or 0) - (previous.detail["copper_rows"] if previous else 0)
-        self.keys = [column.name for column in self.table.silver if column.primary_key]
         self._stored = {column.name.lower(): column for column in columns_of(step.fields("copper"))}
         reads = {name for column in self.table.silver for name in column.reads}
         flag = {self.table.deletes.column} if self.table.deletes and self.table.deletes.column else set()
@@ -94,7 +93,7 @@ class SilverInputs:
         # Spark would else never compute a row that loses, and so pass a fault in it that fails a smaller table.
         computed = [] if self.step.engine.is_embedded else [c.name for c in self.table.silver if c.expression]
         forced = (f"length(CAST({quoting.name(name)} AS string)) AS __forced{n}" for n, name in enumerate(computed))
-        return shared_keys(self.step, versions.selectExpr(*deciding, *forced), self.keys, size)
+        return shared_keys(self.step, versions.selectExpr(*deciding, *forced), self.table.silver_key, size)
 
     @cached_property
     def shared_arrivals(self) -> SharedKeys:

@@ -121,7 +121,7 @@ def shape(copper: "DataFrame", table: Table, types: Mapping[str, str], key: KeyS
 
 
 def key_columns(table: Table) -> list[str]:
-    return [quoting.name(column.name) for column in table.silver if column.primary_key]
+    return [quoting.name(name) for name in table.silver_key]
 
 
 def order_columns(table: Table) -> list[str]:

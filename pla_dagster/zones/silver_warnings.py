@@ -1,11 +1,11 @@
 """Silver's warnings of rows that have lost to another of their key, where that may not have been meant."""
 
-from pla_dagster.contract.columns import ARRIVAL
 from pla_dagster.lake import quoting
 from pla_dagster.lake.frames import joined
 from pla_dagster.wording import counted
 from pla_dagster.zones.deletes.tombstones import same_key, uncovered
 from pla_dagster.zones.deletes.trail import IN_FORCE
+from pla_dagster.zones.shared_keys import surplus_rows
 from pla_dagster.zones.silver_inputs import SilverInputs
 from pla_dagster.zones.silver_rows import key_columns
 
@@ -27,10 +27,8 @@ def _outranked(inputs: SilverInputs) -> tuple[str, ...]:
 def _tied(inputs: SilverInputs) -> tuple[str, ...]:
     """A full load or a table's batch shows one moment. Rows of it that share a key may be different things."""
     table, keys = inputs.table, key_columns(inputs.table)
-    rank = ", ".join(dict.fromkeys([*keys, *map(quoting.name, table.order_by), quoting.name("_batch")]))
-    numbered = f"row_number() OVER (PARTITION BY {rank} ORDER BY {', '.join(ARRIVAL)}) AS __nth"
-    parts = inputs.shared_arrivals.parts
-    if not (count := sum(part.suspects.selectExpr(numbered).where("__nth > 1").count() for part in parts)):
+    rank = dict.fromkeys([*keys, *map(quoting.name, table.order_by), quoting.name("_batch")])
+    if not (count := sum(surplus_rows(part.suspects, [*rank]) for part in inputs.shared_arrivals.parts)):
         return ()
     key = f"key ({', '.join(field.name for field in table.identifying)}){' and `order_by`' * bool(table.order_by)}"
     return (

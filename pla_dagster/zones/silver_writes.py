@@ -71,7 +71,7 @@ def _merge(inputs: SilverInputs, due: "DataFrame | None") -> int:
         rows = rows.unionByName(on_key(since, due, table, "left_semi"))
         size += trail.summary(step.record).of(["approved"])
     rows = newest(uncovered(rows, inputs.entries(IN_FORCE), table), table)
-    if keys := inputs.keys:
+    if keys := table.silver_key:
         upsert(step, "silver", rows, keys, [*table.order_by, *ARRIVAL], size)
     else:
         step.append("silver", rows)

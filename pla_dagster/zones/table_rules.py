@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 from pla_dagster.contract.columns import ARRIVAL
 from pla_dagster.contract.table import Table
 from pla_dagster.lake import quoting
-from pla_dagster.lake.frames import expression
 from pla_dagster.lake.step import Step
 from pla_dagster.zones.judging import Rule
 from pla_dagster.zones.projection import count_by
-from pla_dagster.zones.shared_keys import key_hash, shared_keys, sortable_slices
+from pla_dagster.zones.shared_keys import key_hash, shared_keys, sortable_slices, surplus_rows
 from pla_dagster.zones.silver_rows import current_rows, newest, on_key
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def standing_rows(
 
     def undeleted(shaped: "DataFrame") -> "DataFrame":
         if part:
-            hashed = key_hash(shaped, [column.name for column in table.silver if column.primary_key]) or "0"
+            hashed = key_hash(shaped, table.silver_key) or "0"
             shaped = shaped.selectExpr("*", f"{hashed} AS {_KEY_HASH}").where(part)
         winners = newest(shaped, table).where("NOT __flagged")
         return winners if source_keys is None else on_key(winners, source_keys, table, "left_semi")
@@ -58,10 +57,7 @@ def _unique_rules(table: Table) -> dict[Rule, str]:
 def _has_repeats(step: Step, rows: "DataFrame", name: str, size: int) -> bool:
     column = quoting.name(name)
     parts = shared_keys(step, rows.select(column).where(f"{column} IS NOT NULL"), [name], size).parts
-    return any(
-        part.suspects.groupBy(column).agg(expression(rows, "count(*) AS __n")).where("__n > 1").count()
-        for part in parts
-    )
+    return any(surplus_rows(part.suspects, [column]) for part in parts)
 
 
 def examine_in_parts(

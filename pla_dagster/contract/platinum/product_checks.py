@@ -45,7 +45,7 @@ def _key_of(table: Table) -> Sequence[str]:
     """Of its Gold, where the contract says it."""
     if table.gold.key or not table.gold.is_copy:
         return table.gold.key
-    return table.derived_silver.key if table.derived_silver else [c.name for c in table.silver if c.primary_key]
+    return table.derived_silver.key if table.derived_silver else table.silver_key
 
 
 def _has_unique_column(table: Table, names: set[str]) -> bool:

@@ -30,7 +30,7 @@ def entries(settings: Settings, table: Table, statuses: Sequence[str]) -> list[t
         return []
     stored = delta.open_table(lake.table(TableRef(trail.TRAIL, table.name)), current.version)
     rows = delta.query(stored, f"SELECT * FROM t WHERE {trail.has_status(statuses)} ORDER BY _id")
-    keys = [c.name for c in table.silver if c.primary_key and c.name in rows.column_names]
+    keys = [name for name in table.silver_key if name in rows.column_names]
     keys = keys or [name for name in rows.column_names if name[0] != "_"]
     return [
         (table.name, row["_id"], {key: row[key] for key in keys}, row["_status"], *(row[f"_{name}"] for name in _SHOWN))
