@@ -237,12 +237,17 @@ def encoding_of(data: bytes) -> str:
     return {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(data[:2], "utf-8")
 
 
+def bounded_bytes(path: Path | str) -> bytes:
+    """All of a file that is within the limit, and of any other enough to tell."""
+    with open(path, "rb") as file:  # noqa: PTH123 (a Path costs as much as the read)
+        # A read first takes as much memory as it is allowed to fill.
+        start = file.read(_USUAL_BYTES)
+        return start + file.read(limits.CONTRACT_BYTES) if len(start) == _USUAL_BYTES else start
+
+
 def _read_text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            # A read first takes as much memory as it is allowed to fill.
-            if len(data := file.read(_USUAL_BYTES)) == _USUAL_BYTES:
-                data += file.read(limits.CONTRACT_BYTES)
+        data = bounded_bytes(path)
     except OSError as error:
         raise _UnreadableError(1, f"cannot be read: {error.strerror}") from None
     if unwritten := _UNWRITTEN.get():

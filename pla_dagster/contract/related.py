@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import cache
 from pathlib import Path
 
-from pla_dagster import limits
 from pla_dagster.contract.defaults import defaults_files
+from pla_dagster.contract.document import bounded_bytes
 from pla_dagster.contract.graphs import reachable
 from pla_dagster.contract.loader import contract_name
 from pla_dagster.contract.names import did_you_mean
@@ -22,8 +22,7 @@ _STAND_ALONE = re.compile(r"contract['\"]?\s*:")
 
 def _text(project: Path, file: str) -> str:
     try:
-        with open(f"{project}/{file}", "rb", buffering=0) as stream:  # noqa: PTH123 (a Path costs as much as the read)
-            return stream.read(limits.CONTRACT_BYTES).replace(b"\0", b"").decode("latin-1").lower()
+        return bounded_bytes(f"{project}/{file}").replace(b"\0", b"").decode("latin-1").lower()
     except OSError:
         return ""
 
