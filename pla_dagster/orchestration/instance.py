@@ -15,6 +15,8 @@ from pla_dagster.orchestration.event_log import making_files_quickly
 _CONFIG = "dagster.yaml"
 _DEFAULTS = {
     "telemetry": {"enabled": False},
+    # Or a form that asks for an email address would cover each page of the UI.
+    "nux": {"enabled": False},
     "concurrency": {"pools": {"granularity": "run", "default_limit": 1}},
 }
 _OVERRIDES = {

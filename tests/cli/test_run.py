@@ -36,7 +36,7 @@ def test_a_run_accounts_for_its_rows_and_is_recorded(folder, pla):
     assert "warning: 1 row had the same key (id) as another of the same load" in result.stderr
     [run] = recorded_runs(folder.root / ".dagster")
     assert (run.is_success, run.tags["workflow/orders"]) == (True, "orders")
-    assert "telemetry:\n  enabled: false" in (folder.root / ".dagster/dagster.yaml").read_text()
+    assert "nux:\n  enabled: false\ntelemetry:\n  enabled: false" in (folder.root / ".dagster/dagster.yaml").read_text()
 
 
 def test_a_failure_stops_only_its_dependants(folder, pla):
