@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import chain, cluster, many_contracts, small_tables
+from benchmarks import chain, cluster, many_contracts, small_tables, ui
 from benchmarks.harness import Bench, BenchError, Finding, Taken
 
 USUAL: dict[str, Callable[[Bench], None]] = {
@@ -20,7 +20,11 @@ USUAL: dict[str, Callable[[Bench], None]] = {
     "idle": small_tables.idle,
     "tables": small_tables.tables,
 }
-ON_REQUEST: dict[str, Callable[[Bench], None]] = {"split": many_contracts.split, "cluster": cluster.cluster}
+ON_REQUEST: dict[str, Callable[[Bench], None]] = {
+    "split": many_contracts.split,
+    "cluster": cluster.cluster,
+    "ui": ui.ui,
+}
 """These have no aim to meet, and run only when they are named."""
 
 

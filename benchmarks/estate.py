@@ -206,6 +206,11 @@ def write_estate(
     return [member for member in members if only is None or member.name in only]
 
 
+def split_by_domain(root: Path) -> None:
+    """A code location for each domain. The first stays in the main one."""
+    (root / "contracts/platform.yaml").write_text("locations:\n" + "".join(f"  {d}: [{d}]\n" for d in DOMAINS[1:]))
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     if folder.exists() and any(folder.iterdir()):

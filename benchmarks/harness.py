@@ -39,7 +39,7 @@ Side = Callable[[Path], Taken]
 """Does its work once, in an empty folder."""
 
 
-def _resident(pid: int) -> int:
+def resident(pid: int) -> int:
     """With its children, such as Spark's JVM and Python workers."""
     total = 0
     with suppress(psutil.Error):
@@ -60,7 +60,7 @@ def timed(command: Sequence[str | Path], folder: Path, env: Mapping[str, str] | 
 
         def watch() -> None:
             while not ended.wait(_SAMPLE_SECONDS):
-                peaks.append(_resident(process.pid))
+                peaks.append(resident(process.pid))
 
         threading.Thread(target=watch, daemon=True).start()
         try:

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 
-from benchmarks.estate import DOMAINS, Member, write_estate
+from benchmarks.estate import DOMAINS, Member, split_by_domain, write_estate
 from benchmarks.harness import BIN, PLA, Bench, BenchError, Finding, Taken, timed
 from benchmarks.sales import HASH_KEY
 
@@ -95,7 +95,7 @@ def one_of_many(bench: Bench) -> None:
 
 def _write_split(root: Path, contracts: int) -> None:
     write_estate(root, contracts)
-    (root / "contracts/platform.yaml").write_text("locations:\n" + "".join(f"  {d}: [{d}]\n" for d in DOMAINS[1:]))
+    split_by_domain(root)
 
 
 def split(bench: Bench) -> None:

@@ -4,14 +4,13 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.conftest import ROOT
-from tests.support.needs import need
+from tests.support.browser import page_within
 from tests.support.processes import wait_for
 from tests.support.ui import PLA, graphql, served_ui
 
-OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 LAUNCH = """mutation { launchRun(executionParams: {selector: {
     repositoryLocationName: "pla", repositoryName: "__repository__", jobName: "__ASSET_JOB",
     assetSelection: [{path: ["gold", "orders"]}], assetCheckSelection: []
@@ -24,14 +23,7 @@ def runs(url):
 
 
 @pytest.fixture
-def chromium():
-    found = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    need(found, "Chromium on PATH")
-    return found
-
-
-@pytest.fixture
-def url(chromium, folder, tmp_path):
+def url(browser, folder, tmp_path):
     for name, rows in {"orders": "1,5\n2,6\n", "refunds": "1,-5\n2,-6\n3,7\n"}.items():
         folder.declare(name, "id int key", {"field": "amount", "type": "int", "min": 0})
         folder.deliver(name, f"id,amount\n{rows}")
@@ -42,15 +34,11 @@ def url(chromium, folder, tmp_path):
 
 
 @pytest.fixture
-def page(chromium, url):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE.split(), "--disable-sync"])
-        page = browser.new_page(viewport={"width": 1700, "height": 1000})
-        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
+def page(browser, url):
+    with page_within(browser, url) as page:
         page.set_default_timeout(90_000)
         expect.set_options(timeout=90_000)
         yield page
-        browser.close()
 
 
 @pytest.mark.browser

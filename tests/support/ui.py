@@ -20,13 +20,13 @@ def graphql(url, query):
 
 
 @contextmanager
-def served_ui(command, cwd, **environment):
+def served_ui(command, cwd, seconds=180, **environment):
     """`{port}` in the command stands for a free one."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     with running([str(word).replace("{port}", str(port)) for word in command], cwd, **environment) as server:
-        wait_for(lambda: server.poll() is not None or graphql(url, "{ version }"))
+        wait_for(lambda: server.poll() is not None or graphql(url, "{ version }"), seconds)
         assert server.poll() is None
         yield url
 
