@@ -269,6 +269,14 @@ class Engine:
         reader = self.spark.read.format("delta")
         return (reader if version is None else reader.option("versionAsOf", version)).load(self.path(location))
 
+    def for_any_query(self, rows: "DataFrame") -> "DataFrame":
+        """For rows that a user's SQL or function will read.
+
+        Where each file holds one group, Sail takes a grouped count from the log, and then fails to aggregate that
+        count. A condition that it cannot see through has it count the rows.
+        """
+        return rows.where("rand() >= 0") if self.is_embedded else rows
+
     def write(self, rows: "DataFrame", location: str, mode: str) -> None:
         with explained("write", location):
             rows.write.format("delta").mode(mode).save(self.path(location))

@@ -49,6 +49,9 @@ class Computation:
     def rows(self, ref: TableRef, columns: Sequence[Column]) -> "DataFrame":
         return only(self.snapshot.rows(ref, self.step.engine), columns)
 
+    def argument(self, ref: TableRef, columns: Sequence[Column]) -> "DataFrame":
+        return self.step.engine.for_any_query(self.rows(ref, columns))
+
     @cached_property
     def hashes(self) -> dict[TableRef, Hashes]:
         inputs = self.request.table.derivations[self.zone].inputs
@@ -80,7 +83,7 @@ def _query(job: Computation, sql: str, hashes: Mapping[TableRef, Hashes], view: 
         raise InvalidError(f"{what} does not fit its tables as they were last published: {error}") from None
     hashed = [ref for ref in schemas if hashes[ref]]
     protected = with_hashed_literals(use, what, job.request.settings, step.lake, job.snapshot, hashed)
-    views = {ref: view(job.rows(ref, schema)) for ref, schema in schemas.items()}
+    views = {ref: view(job.argument(ref, schema)) for ref, schema in schemas.items()}
     bound = bind_tables(protected, views.__getitem__)
     rows = planned(what, lambda: only(step.engine.spark.sql(bound), columns), lambda: column_mistake(sql, schemas))
     return Result(with_true_types(rows), columns, use.outputs, partial(evaluated, f"{title} in {file}"))
@@ -96,7 +99,7 @@ def compute(job: Computation) -> Iterator[Result]:
             yield _query(job, derivation.sql, hashes, view)
     elif derivation.transform:
         schemas, transform = job.schemas(set()), Transform(job.request.settings.project, derivation.transform)
-        arguments = [(ref, job.rows(ref, schemas[ref])) for ref in derivation.inputs]
+        arguments = [(ref, job.argument(ref, schemas[ref])) for ref in derivation.inputs]
         with engine.serving_pyspark_functions():
             rows, columns = transform.apply(arguments, schemas)
             yield Result(only(rows, columns), columns, kept_hashes(columns, hashes), transform.evaluate)

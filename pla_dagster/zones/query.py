@@ -120,7 +120,7 @@ def _run(settings: Settings, tables: Mapping[str, Table], sql: str, engine: Engi
     except SqlError as error:
         raise InvalidError(str(error)) from None
     with engine.views() as view:
-        frames = {ref: _open(settings, lake, snapshot, names, ref, engine) for ref in wanted}
+        frames = {ref: engine.for_any_query(_open(settings, lake, snapshot, names, ref, engine)) for ref in wanted}
         schemas = {ref: [Column(name, None) for name in frame.columns] for ref, frame in frames.items()}
         stored = {ref: names.get(ref, ref) for ref in wanted if ref.name not in _METADATA}
         hashes = {ref: stored_hashes(snapshot, tables, own) for ref, own in stored.items()}

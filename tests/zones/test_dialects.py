@@ -50,6 +50,28 @@ def test_a_union_keeps_its_widest_branch(project, gold):
     assert project.rows("gold.t") == [(1, 0), (Decimal("2.55"), 0.25)]
 
 
+BUSIEST = "select max(n) as most from (select day, count(*) as n from silver.t group by day)"
+
+
+@pytest.mark.parametrize("gold", [{"sql": BUSIEST}, {"transform": "steps:build"}], ids=["sql", "python"])
+def test_counts_are_aggregated_when_each_file_holds_one_group(project, gold):
+    project.write("steps.py", "def build(t):\n    return t.groupBy('day').count().selectExpr('max(count) as most')\n")
+    project.declare("t", "id int key", "day date", silver={"schema_config": {"partition_by": ["day"]}}, gold=gold)
+    project.deliver("t", "id,day\n1,2026-01-01\n2,2026-01-01\n3,2026-01-02\n")
+    project.passes("t")
+    assert project.rows("gold.t") == project.sql(BUSIEST) == [(2,)]
+
+
+def test_subqueries_see_every_row(project):
+    project.declare("t", *FIELDS)
+    project.deliver("t", ROWS)
+    project.passes("t")
+    assert project.sql(
+        "select id, (select count(*) from silver.t b where b.id = a.id + 1) as next from silver.t a "
+        "where exists (select 1 from silver.t c where c.day = a.day) and id in (select id from gold.t) order by id"
+    ) == [(1, 1), (2, 0)]
+
+
 TABLE = """(select * from values
   (date'2026-03-01', timestamp'2026-03-01 09:00:00', 'o-neil', 1),
   (date'2025-01-01', null, null, 1) as t(d, ts, s, n))"""

@@ -103,7 +103,8 @@ class Session:
         use, hashed = trace(sql, schemas, hashes), [ref for ref in schemas if hashes[ref]]
         protected = with_hashed_literals(use, what, self.settings, self.lake, self.snapshot, hashed)
         with self.engine.views() as view:
-            views = {ref: view(only(self.snapshot.rows(ref, self.engine), schemas[ref])) for ref in schemas}
+            frames = {ref: only(self.snapshot.rows(ref, self.engine), schemas[ref]) for ref in schemas}
+            views = {ref: view(self.engine.for_any_query(rows)) for ref, rows in frames.items()}
             bound = bind_tables(protected, views.__getitem__)
             rows = planned(what, lambda: self.engine.spark.sql(bound), lambda: column_mistake(sql, schemas))
             yield with_true_types(rows), use
