@@ -120,10 +120,13 @@ AT_THE_LIMIT = {
 
 @pytest.mark.long
 @pytest.mark.parametrize("case", AT_THE_LIMIT)
-def test_sql_at_a_limit_runs(folder, case):
+def test_sql_at_a_limit_runs(folder, case, monkeypatch):
     sql, rows = AT_THE_LIMIT[case]
     folder.declare("t", *FIELDS, gold={"sql": sql})
     folder.deliver("t", "id,qty,email\n1,2,a@example.test\n")
+    # Once, as in a run. Tracing this SQL again for each zone would use up the guard against hangs.
+    loaded = folder.load()
+    monkeypatch.setattr(folder, "load", lambda *_: loaded)
     folder.passes("t")
     assert folder.rows("gold.t") == (rows or folder.rows("silver.t", "email") * limits.SQL_CHAIN)
 
