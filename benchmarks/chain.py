@@ -70,13 +70,12 @@ def spark(bench: Bench) -> None:
 def growth(bench: Bench) -> None:
     few, many = bench.sized(ROWS), bench.sized(ROWS * 10)
     name, requirements, _ = _PEERS["DuckDB with delta-rs"]
-    small = bench.race({f"{few:,} rows": with_pla(sales_file(bench, few))})
     source = sales_file(bench, many)
     # Two sizes cannot agree with each other, so DuckDB vouches for the large one's answer.
     sides = {"pla": with_pla(source), "DuckDB": _baseline(bench.python_with(name, requirements), name, source)}
-    large = bench.race(sides, rounds=1)
-    work = f"{many:,} rows, embedded"
-    bench.findings.append(Finding(work, large["pla"], *small.popitem(), reach=12, most_bytes=4 * 10**9))
+    work, beside = f"{many:,} rows, embedded", f"{few:,} rows"
+    small, large = bench.around(beside, with_pla(sales_file(bench, few)), sides)
+    bench.findings.append(Finding(work, large["pla"], beside, small, reach=12, most_bytes=4 * 10**9))
     bench.findings.append(Finding(work, large["pla"], "DuckDB with delta-rs", large["DuckDB"]))
 
 

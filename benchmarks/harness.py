@@ -145,6 +145,12 @@ class Bench:
                     raise BenchError(f"{name} answers {taken.answer!r:.600}, and {first} {expected.answer!r:.600}")
         return {name: _summary(taken) for name, taken in runs.items()}
 
+    def around(self, name: str, short: Side, long: Mapping[str, Side]) -> tuple[Taken, dict[str, Taken]]:
+        """The long sides run once, and the machine's speed drifts meanwhile, so the short one runs before and after."""
+        before = self.race({name: short})[name]
+        taken = self.race(long, rounds=1)
+        return _summary([before, self.race({name: short})[name]]), taken
+
     def compare(
         self, work: str, ours: Side, beside: str, theirs: Side, reach: float | None, rounds: int | None = None
     ) -> None:

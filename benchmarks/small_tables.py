@@ -43,9 +43,9 @@ def _estate(contracts: int) -> Side:
 
 def tables(bench: Bench) -> None:
     few, many = bench.sized(_TABLES // 10), bench.sized(_TABLES // 10) * 10
-    small = bench.race({f"{few} of them": _estate(few)})
-    large = bench.race({f"{many} small tables, one failing": _estate(many)}, rounds=1)
-    bench.findings.append(Finding(*large.popitem(), *small.popitem(), reach=11, most_bytes=4 * 10**9))
+    work, beside = f"{many} small tables, one failing", f"{few} of them"
+    small, large = bench.around(beside, _estate(few), {work: _estate(many)})
+    bench.findings.append(Finding(work, large[work], beside, small, reach=11, most_bytes=4 * 10**9))
 
 
 def _again(bench: Bench, work: str, name: str, load: Side, env: dict[str, str]) -> None:

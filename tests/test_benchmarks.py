@@ -23,6 +23,12 @@ def test_a_race_gives_medians_and_says_whether_the_aim_is_met(tmp_path):
     assert not Finding("ours", found.ours, most_bytes=99).holds
 
 
+def test_a_machine_that_slows_during_a_long_run_slows_the_short_side_too(tmp_path):
+    slowing = side(10, 9, 11, 150, 20, 35, 19)
+    short, long = Bench(tmp_path).around("short", slowing, {"long": slowing})
+    assert (short.seconds, long["long"].seconds) == (15, 150)
+
+
 @pytest.mark.parametrize(("ours", "theirs"), [(1, 2), (None, None)])
 def test_sides_that_differ_or_give_no_answer_have_no_time(tmp_path, ours, theirs):
     with pytest.raises(BenchError, match="answers"):

@@ -8,9 +8,9 @@ from pla_dagster.errors import InfrastructureError, PlaError, ViolationError
 from pla_dagster.zones.protocol import Accounting, Report
 
 Steps = Mapping[str, Report | Exception]
+"""By zone. A step that an earlier one stopped is absent."""
 FAILURES = {1: "failed", 2: "invalid", 3: "error"}
 """A line's status, by exit status."""
-"""By zone. A step that an earlier one stopped is absent."""
 
 
 class Line(NamedTuple):
