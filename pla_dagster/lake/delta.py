@@ -82,6 +82,9 @@ def find_table(location: str) -> DeltaTable | None:
     # delta-rs would create the folder just by looking.
     if not Path(location, "_delta_log").exists():
         return None
+    with suppress(DeltaError):
+        return open_table(location)
+    # Asked only now, since it reads the log too. The table is damaged, or not there, or was made just now.
     return open_table(location) if DeltaTable.is_deltatable(plain_path(location)) else None
 
 
